@@ -2,7 +2,7 @@
 
 import enum
 import inspect
-from collections.abc import Callable
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable
 from typing import Any, Final, Generic, Literal
 
 from pydantic import JsonValue, PydanticUserError, TypeAdapter
@@ -19,8 +19,9 @@ from plugstate.errors import BadDeclaration
 InputsT = TypeVar("InputsT", default=None)
 StateT = TypeVar("StateT", default=None)
 _S = TypeVar("_S")
+_Ids = TypeVar("_Ids", bound=Iterable[str] | Awaitable[Iterable[str]] | AsyncIterable[str])
 
-HookName = Literal["on_load", "on_migrate", "on_session", "on_teardown"]
+HookName = Literal["on_load", "on_migrate", "on_session", "on_teardown", "on_list"]
 
 Next = Callable[[], None]
 """Runs the hooks of the plugs further down the file, then the agent. Call it exactly once."""
@@ -92,8 +93,20 @@ class Plug(Generic[InputsT, StateT]):
         self._declare("on_teardown", hook, "ctx", "call_next")
         return hook
 
+    def on_list(self, hook: Callable[[InputsT], _Ids]) -> Callable[[InputsT], _Ids]:
+        """For `plugstate audit`: the id of each resource of this plug that exists now.
+
+        It lists what the plug made under these inputs, in any session. It may be a generator.
+        """
+        self._declare("on_list", hook, "inputs")
+        return hook
+
     def __repr__(self) -> str:
         return f"Plug({self.name!r})"
+
+    def _spell(self, word: str) -> str:
+        """For messages: a hook's name, `DROP` or `call_next()`, in this plug's language."""
+        return word
 
     def _schema(self, role: str, make: Callable[[object], _S], declared: object) -> _S | None:
         try:
@@ -106,11 +119,12 @@ class Plug(Generic[InputsT, StateT]):
     def _declare(self, name: HookName, hook: Callable[..., Any], *parameters: str) -> None:
         if name in self._hooks:
             raise self._refusal(f"{name} is declared twice")
-        if inspect.iscoroutinefunction(hook) or inspect.isasyncgenfunction(hook):
+        is_async = inspect.iscoroutinefunction(hook) or inspect.isasyncgenfunction(hook)
+        if is_async and name != "on_list":
             raise self._refusal(
                 f"{name} is async, and hooks are synchronous. Use def, and ctx.run_async(coroutine)"
             )
-        if inspect.isgeneratorfunction(hook):
+        if inspect.isgeneratorfunction(hook) and name != "on_list":
             raise self._refusal(f"{name} is a generator. Write a plain function, without yield")
         try:
             inspect.signature(hook).bind(*parameters)
