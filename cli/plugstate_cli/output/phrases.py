@@ -1,10 +1,11 @@
 """How the terminal and the dashboard put a session's facts into words."""
 
-import shlex
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
+from plugstate._commands import command_line as command_line
+from plugstate._commands import option as option
 from plugstate.errors import WHY as WHY
 
 if TYPE_CHECKING:
@@ -84,21 +85,6 @@ def failure(reported: "Failure") -> str:
 def why_ended(run: "RunInfo") -> str:
     """Empty for a run that is active or succeeded."""
     return failure(run.failure) if run.failure else WHY_ENDED.get(run.outcome or "", "")
-
-
-def option(name: str, value: str) -> list[str]:
-    """A value that looks like a flag is joined to its option, or it would be refused."""
-    return [f"{name}={value}"] if value.startswith("-") else [name, value]
-
-
-def command_line(command: Sequence[str], names: Sequence[str], options: Sequence[str]) -> str:
-    """A `plugstate` command that is safe to paste into a shell, whatever the names hold.
-
-    Spell each option that takes users' text with `option`.
-    """
-    looks_like_a_flag = any(name.startswith("-") for name in names)
-    arguments = [*options, "--", *names] if looks_like_a_flag else [*names, *options]
-    return shlex.join(["plugstate", *command, *arguments])
 
 
 def record_command(
