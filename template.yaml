@@ -36,6 +36,12 @@ Parameters:
     Default: 200
     MinValue: 1
     Description: Requests that the API accepts in a burst.
+  HeartbeatSeconds:
+    Type: Number
+    Default: 10
+    MinValue: 1
+    MaxValue: 3600
+    Description: How often a runner renews its lease, and so how late it may learn of a cancel.
 
 Conditions:
   UsesStackKey: !Equals [!Ref EnvelopeKeyArn, ""]
@@ -62,6 +68,7 @@ Globals:
           - UsesStackKey
           - !Sub arn:${AWS::Partition}:kms:${AWS::Region}:${AWS::AccountId}:key/${EnvelopeKey}
           - !Ref EnvelopeKeyArn
+        HEARTBEAT_SECONDS: !Ref HeartbeatSeconds
         # Otherwise pydantic searches every installed distribution for plugins at each cold start.
         PYDANTIC_DISABLE_PLUGINS: __all__
 
@@ -243,11 +250,12 @@ Resources:
         ThrottlingRateLimit: !Ref ThrottleRate
         ThrottlingBurstLimit: !Ref ThrottleBurst
       # Who called what, and how it went. No header and no body, so no token and no value.
+      # The route has the placeholder {scope}, and the path has the scope itself.
       AccessLogSettings:
         DestinationArn: !GetAtt AccessLogs.Arn
         Format: >-
           {"time": "$context.requestTime", "requestId": "$context.requestId",
-          "route": "$context.routeKey", "status": "$context.status",
+          "route": "$context.routeKey", "path": "$context.path", "status": "$context.status",
           "latencyMs": "$context.responseLatency", "sourceIp": "$context.identity.sourceIp",
           "caller": "$context.identity.userArn", "gatewayError": "$context.error.responseType",
           "lambdaRequestId": "$context.integration.requestId",
@@ -289,6 +297,12 @@ Resources:
             ApiId: !Ref Api
             Method: POST
             Path: /v1/sessions.plugState.list
+        Scoped:
+          Type: HttpApi
+          Properties:
+            ApiId: !Ref Api
+            Method: POST
+            Path: /scopes/{scope}/v1/sessions.plugState.list
 
   StateHistory:
     Type: AWS::Serverless::Function
@@ -309,6 +323,12 @@ Resources:
             ApiId: !Ref Api
             Method: POST
             Path: /v1/sessions.plugState.history
+        Scoped:
+          Type: HttpApi
+          Properties:
+            ApiId: !Ref Api
+            Method: POST
+            Path: /scopes/{scope}/v1/sessions.plugState.history
 
   SetState:
     Type: AWS::Serverless::Function
@@ -327,6 +347,12 @@ Resources:
             ApiId: !Ref Api
             Method: POST
             Path: /v1/sessions.plugState.set
+        Scoped:
+          Type: HttpApi
+          Properties:
+            ApiId: !Ref Api
+            Method: POST
+            Path: /scopes/{scope}/v1/sessions.plugState.set
 
   # It needs no envelope key, which makes it the way past a record that is lost for good.
   ClearState:
@@ -345,6 +371,12 @@ Resources:
             ApiId: !Ref Api
             Method: POST
             Path: /v1/sessions.plugState.clear
+        Scoped:
+          Type: HttpApi
+          Properties:
+            ApiId: !Ref Api
+            Method: POST
+            Path: /scopes/{scope}/v1/sessions.plugState.clear
 
   ReportOrphans:
     Type: AWS::Serverless::Function
@@ -361,6 +393,12 @@ Resources:
             ApiId: !Ref Api
             Method: POST
             Path: /v1/sessions.plugState.reportOrphans
+        Scoped:
+          Type: HttpApi
+          Properties:
+            ApiId: !Ref Api
+            Method: POST
+            Path: /scopes/{scope}/v1/sessions.plugState.reportOrphans
 
   MoveState:
     Type: AWS::Serverless::Function
@@ -379,6 +417,12 @@ Resources:
             ApiId: !Ref Api
             Method: POST
             Path: /v1/sessions.plugState.move
+        Scoped:
+          Type: HttpApi
+          Properties:
+            ApiId: !Ref Api
+            Method: POST
+            Path: /scopes/{scope}/v1/sessions.plugState.move
 
   # It tries the key as `set` would, so that a key fault shows before the plug creates anything.
   MarkCreating:
@@ -398,6 +442,12 @@ Resources:
             ApiId: !Ref Api
             Method: POST
             Path: /v1/sessions.plugState.markCreating
+        Scoped:
+          Type: HttpApi
+          Properties:
+            ApiId: !Ref Api
+            Method: POST
+            Path: /scopes/{scope}/v1/sessions.plugState.markCreating
 
   ResolveInterrupted:
     Type: AWS::Serverless::Function
@@ -414,6 +464,12 @@ Resources:
             ApiId: !Ref Api
             Method: POST
             Path: /v1/sessions.plugState.resolveInterrupted
+        Scoped:
+          Type: HttpApi
+          Properties:
+            ApiId: !Ref Api
+            Method: POST
+            Path: /scopes/{scope}/v1/sessions.plugState.resolveInterrupted
 
   HeartbeatRun:
     Type: AWS::Serverless::Function
@@ -430,6 +486,12 @@ Resources:
             ApiId: !Ref Api
             Method: POST
             Path: /v1/runs.heartbeat
+        Scoped:
+          Type: HttpApi
+          Properties:
+            ApiId: !Ref Api
+            Method: POST
+            Path: /scopes/{scope}/v1/runs.heartbeat
 
   FinishRun:
     Type: AWS::Serverless::Function
@@ -447,6 +509,12 @@ Resources:
             ApiId: !Ref Api
             Method: POST
             Path: /v1/runs.finish
+        Scoped:
+          Type: HttpApi
+          Properties:
+            ApiId: !Ref Api
+            Method: POST
+            Path: /scopes/{scope}/v1/runs.finish
 
   # ---- Procedures behind IAM. None of their functions can decrypt. ----
 
@@ -467,6 +535,13 @@ Resources:
             Method: POST
             Path: /v1/runs.start
             Auth: {Authorizer: AWS_IAM}
+        Scoped:
+          Type: HttpApi
+          Properties:
+            ApiId: !Ref Api
+            Method: POST
+            Path: /scopes/{scope}/v1/runs.start
+            Auth: {Authorizer: AWS_IAM}
 
   CancelRun:
     Type: AWS::Serverless::Function
@@ -483,6 +558,13 @@ Resources:
             ApiId: !Ref Api
             Method: POST
             Path: /v1/runs.cancel
+            Auth: {Authorizer: AWS_IAM}
+        Scoped:
+          Type: HttpApi
+          Properties:
+            ApiId: !Ref Api
+            Method: POST
+            Path: /scopes/{scope}/v1/runs.cancel
             Auth: {Authorizer: AWS_IAM}
 
   GetSession:
@@ -502,6 +584,13 @@ Resources:
             ApiId: !Ref Api
             Method: POST
             Path: /v1/sessions.get
+            Auth: {Authorizer: AWS_IAM}
+        Scoped:
+          Type: HttpApi
+          Properties:
+            ApiId: !Ref Api
+            Method: POST
+            Path: /scopes/{scope}/v1/sessions.get
             Auth: {Authorizer: AWS_IAM}
 
   ListSessions:
@@ -524,6 +613,13 @@ Resources:
             ApiId: !Ref Api
             Method: POST
             Path: /v1/sessions.list
+            Auth: {Authorizer: AWS_IAM}
+        Scoped:
+          Type: HttpApi
+          Properties:
+            ApiId: !Ref Api
+            Method: POST
+            Path: /scopes/{scope}/v1/sessions.list
             Auth: {Authorizer: AWS_IAM}
 
   KeyStatus:
@@ -847,6 +943,23 @@ Resources:
               - !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Api}/*/POST/v1/keys.status
               - !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Api}/*/POST/v1/keys.rewrap
 
+  # `*` also matches slashes, so these ARNs have none, not even for the stage. IAM fills in the
+  # caller's tag, and matches nothing for a caller without one.
+  ScopedPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      Description: Start, cancel and see runs in the scope that the tag plugstate-scope names.
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: execute-api:Invoke
+            Resource:
+              - !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Api}/$default/POST/scopes/${!aws:PrincipalTag/plugstate-scope}/v1/runs.start
+              - !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Api}/$default/POST/scopes/${!aws:PrincipalTag/plugstate-scope}/v1/runs.cancel
+              - !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Api}/$default/POST/scopes/${!aws:PrincipalTag/plugstate-scope}/v1/sessions.get
+              - !Sub arn:${AWS::Partition}:execute-api:${AWS::Region}:${AWS::AccountId}:${Api}/$default/POST/scopes/${!aws:PrincipalTag/plugstate-scope}/v1/sessions.list
+
 Outputs:
   Url:
     Description: The value for PLUGSTATE_URL.
@@ -860,6 +973,9 @@ Outputs:
   KeyOperatorPolicyArn:
     Description: For whoever runs `plugstate keys`.
     Value: !Ref KeyOperatorPolicy
+  ScopedPolicyArn:
+    Description: For a team's role, which has the tag plugstate-scope and uses Url/scopes/SCOPE.
+    Value: !Ref ScopedPolicy
   StackKeyArn:
     Description: The stack's own envelope key. A backup of the table is unreadable without it.
     Value: !Sub arn:${AWS::Partition}:kms:${AWS::Region}:${AWS::AccountId}:key/${EnvelopeKey}

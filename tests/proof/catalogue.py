@@ -3,7 +3,7 @@
 from plugstate._contract.limits import MAX_RECORDS, MAX_VALUE_BYTES
 from plugstate_cli.local import template
 
-PROCEDURES = {path.removeprefix("/v1/"): route for (_, path), route in template.routes().items()}
+PROCEDURES = {path.rpartition("/")[2]: route for (_, path), route in template.routes().items()}
 
 
 def good_request(procedure, run, value):
