@@ -5,12 +5,14 @@ import re
 from base64 import b64decode, b64encode
 from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
+from urllib.parse import unquote
 
 MAX_PAYLOAD_BYTES = 10 * 1024 * 1024
 
 STORE_FAULT = 507
 """The status with which `plugstate dev` passes on a lasting fault of its store."""
 
+_SCOPED = re.compile(r"/scopes/(?P<scope>[^/]+)(?P<rest>/.+)")
 _TEXT = re.compile(r"text/|application/(json|xml|javascript)")
 _CALLER = {"accountId": "123456789012", "userArn": "arn:aws:iam::123456789012:user/local"}
 
@@ -31,23 +33,25 @@ class Reply(NamedTuple):
 def http_event(method: str, path: str, headers: Mapping[str, str], body: bytes) -> dict[str, Any]:
     headers = {name.lower(): value for name, value in headers.items()}
     is_text = bool(_TEXT.match(headers.get("content-type", "")))
+    pattern, parameters = _match(path)
     return {
         "version": "2.0",
-        "routeKey": f"{method} {path}",
+        "routeKey": f"{method} {pattern}",
         "rawPath": path,
         "rawQueryString": "",
         "headers": headers,
         "requestContext": {"http": {"method": method, "path": path}, "stage": "$default"},
         "body": (body if is_text else b64encode(body)).decode(errors="surrogateescape"),
         "isBase64Encoded": not is_text,
+        **({"pathParameters": parameters} if parameters else {}),
     }
 
 
 def forward(
     stack: Functions, method: str, path: str, headers: Mapping[str, str], body: bytes
 ) -> Reply:
-    """The caller settles the stack before it passes the reply on."""
-    route = stack.route(method, path)
+    """`path` is as it was sent, not decoded. The caller settles the stack before it replies."""
+    route = stack.route(method, _match(path)[0])
     if route is None:
         return _own_reply(404, "Not Found")
     if len(body) > MAX_PAYLOAD_BYTES:
@@ -61,6 +65,13 @@ def forward(
     reply = stack.invoke(function, event)
     content = b64decode(reply["body"]) if reply.get("isBase64Encoded") else reply["body"].encode()
     return Reply(reply["statusCode"], reply["headers"], content)
+
+
+def _match(path: str) -> tuple[str, dict[str, str]]:
+    """The path as a route spells it, and its parameters. An encoded slash separates nothing."""
+    if scoped := _SCOPED.fullmatch(path):
+        return "/scopes/{scope}" + scoped["rest"], {"scope": unquote(scoped["scope"])}
+    return path, {}
 
 
 def _own_reply(status: int, message: str) -> Reply:

@@ -19,6 +19,8 @@ from plugstate_service.runtime.telemetry import Telemetry
 
 
 class Stack:
+    emulator_type = Emulator
+
     def __init__(
         self,
         database: Database,
@@ -28,7 +30,7 @@ class Stack:
     ) -> None:
         """`telemetry` is given the variables of each new execution environment."""
         self.database = database
-        self.emulator = Emulator(database)
+        self.emulator = self.emulator_type(database)
         self._telemetry = telemetry
         self._clock = clock or Clock()
         self._settling = threading.Lock()

@@ -20,7 +20,7 @@ def api_view(stack: Stack) -> View:
         body = request.stream.read(gateway.MAX_PAYLOAD_BYTES + 1)
         headers = dict(request.headers)
         try:
-            reply = gateway.forward(stack, request.method, request.path, headers, body)
+            reply = gateway.forward(stack, request.method, _raw_path(request), headers, body)
             stack.settle()
         except StoreFault as fault:
             return _error(gateway.STORE_FAULT, "internal_error", str(fault))
@@ -49,6 +49,11 @@ def aws_view(stack: Stack) -> View:
         return Response(body, status, headers)
 
     return view
+
+
+def _raw_path(request: Request) -> str:
+    """werkzeug's `path` is decoded, so an encoded slash would count there as a slash."""
+    return str(request.environ.get("RAW_URI", request.path)).partition("?")[0]
 
 
 def _error(status: int, code: str, message: str) -> Response:

@@ -35,6 +35,7 @@ FUNCTIONS = {
     "/v1/sessions.plugState.resolveInterrupted": "resolve_interrupted",
     "/v1/sessions.plugState.set": "set_state",
 }
+FUNCTIONS |= {f"/scopes/{{scope}}{path}": f for path, f in FUNCTIONS.items() if "keys." not in path}
 
 
 class SqliteStack:
