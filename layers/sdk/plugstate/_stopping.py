@@ -6,39 +6,56 @@ from contextlib import contextmanager
 
 
 class Stopper:
-    """A stop is an exception, raised in the run so that its hooks unwind and it ends as failed."""
+    """A stop is an exception, raised in the run so that its hooks unwind and it ends as failed.
+
+    The first stop waits until no `shield` block is open. A second one does not wait.
+    """
 
     def __init__(self, say: Callable[[str], None]) -> None:
         self._say = say
         self._stop: BaseException | None = None
-        self._raised = False
-        self._insisted = False
+        self._is_repeated = False
+        self._raised_in: set[int] = set()
+        """The threads in which the latest stop has been raised."""
         self._shields: dict[int, list[str]] = {}
         """By thread, what is under way and must not be cut short."""
+        self._actions: list[Callable[[], None]] = []
+        self._waiters: list[Callable[[], None]] = []
 
     @property
     def requested(self) -> bool:
         return self._stop is not None
 
+    @property
+    def is_repeated(self) -> bool:
+        """Whether a second stop has come, after which nothing is waited for."""
+        return self._is_repeated
+
     def interrupt(self, stop: BaseException) -> None:
-        """For a signal handler. The first stop waits for the shields, and a second does not."""
-        if self._stop is None and (shield := self._shield()):
-            self._stop = stop
+        """For a signal handler. It raises `stop`, unless that has to wait for a shield."""
+        self._note(stop)
+        self._call_actions()
+        self.wake()
+        if not self._is_repeated and (shield := self._open_shield()):
             self._say(f"waiting for {shield} to end. A second signal stops at once.")
-            return
-        self._insisted = self._stop is not None
-        self._stop, self._raised = stop, True
-        raise stop
+        self.check()
 
     def request(self, stop: BaseException) -> None:
         """For another thread. The run raises `stop` at its next check outside a shield."""
-        self._insisted = self._stop is not None
-        self._stop = stop
+        self._note(stop)
+        if self._actions:  # They write files, and the caller may be an event loop.
+            threading.Thread(target=self._call_actions, name="plugstate-stop").start()
+        self.wake()
 
     def check(self) -> None:
-        if self._stop and (self._insisted or not self._shield()):
-            self._raised = True
+        if self._stop and (self._is_repeated or not self._open_shield()):
+            self._raised_in.add(threading.get_ident())
             raise self._stop
+
+    def check_once(self) -> None:
+        """Like `check`, but it lets a thread that is already unwinding finish its cleanup."""
+        if threading.get_ident() not in self._raised_in:
+            self.check()
 
     @contextmanager
     def shield(self, what: str) -> Iterator[None]:
@@ -49,7 +66,9 @@ class Stopper:
             yield
         finally:
             mine.pop()
-        if not self._raised:
+            if self._stop:
+                self.wake()
+        if not self._raised_in:
             self.check()
 
     @contextmanager
@@ -63,5 +82,54 @@ class Stopper:
         finally:
             self._shields[thread] = outer
 
-    def _shield(self) -> str | None:
+    @contextmanager
+    def on_stop(self, action: Callable[[], None]) -> Iterator[None]:
+        """Call `action` once if a stop comes during the block, or has come already.
+
+        No shield delays it. It runs in the signal handler or on another thread, and must not
+        raise. The block's end waits for a call that has begun, and none begins later.
+        """
+        lock, uncalled = threading.RLock(), [action]
+
+        def call_once() -> None:
+            with lock:
+                if uncalled:
+                    uncalled.pop()()
+
+        self._actions.append(call_once)
+        try:
+            if self.requested:
+                call_once()
+            yield
+        finally:
+            self._actions.remove(call_once)
+            with lock:
+                uncalled.clear()
+
+    @contextmanager
+    def waking(self, waiter: Callable[[], None]) -> Iterator[None]:
+        """Call `waiter` whenever a check may have begun to raise, so that no wait has to poll.
+
+        It is called from any thread and from signal handlers, so it must not block.
+        """
+        self._waiters.append(waiter)
+        try:
+            yield
+        finally:
+            self._waiters.remove(waiter)
+
+    def wake(self) -> None:
+        """Make every wait check again. The lease calls this when the run may have been lost."""
+        for waiter in list(self._waiters):
+            waiter()
+
+    def _note(self, stop: BaseException) -> None:
+        self._is_repeated = self._stop is not None
+        self._stop, self._raised_in = stop, set()
+
+    def _call_actions(self) -> None:
+        for action in list(self._actions):
+            action()
+
+    def _open_shield(self) -> str | None:
         return next((what for each in list(self._shields.values()) for what in each), None)
