@@ -1,5 +1,6 @@
 """What a run would do to the stored state. It calls only `on_migrate`, and writes nothing."""
 
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -19,6 +20,8 @@ class RecordPreview(NamedTuple):
     fate: Literal["fits", "migrates", "drops", "fails"]
     problem: str | None
     changed_inputs: frozenset[str]
+    ignored: Sequence[str] = ()
+    """The paths of the parts of the stored value that the plug would not get."""
 
 
 @dataclass
@@ -52,7 +55,8 @@ def preview(job: Job, listing: Listing) -> Preview:
             changed = survey.changed_inputs(entry)
             try:
                 loaded = load_value(ActivePlug(entry, shared), survey.stock.values[entry.key])
-                result.records.append(RecordPreview(entry.key, loaded.fate, None, changed))
+                ignored = loaded.shaped.ignored if loaded.shaped else ()
+                result.records.append(RecordPreview(entry.key, loaded.fate, None, changed, ignored))
             except RunFailed as failure:
                 result.records.append(RecordPreview(entry.key, "fails", str(failure), changed))
                 result.failure = result.failure or failure

@@ -13,6 +13,7 @@ from typing import Self
 from pydantic import JsonValue
 
 from plugstate._contract.limits import MAX_ID_BYTES, MAX_INPUTS_BYTES
+from plugstate._plugs.schema import SECRET, Secret
 
 _THE_REST = "(other inputs)"
 """Stands for the inputs whose names do not fit in a record."""
@@ -28,12 +29,17 @@ class InputDigests:
     """The names that the entry sets itself. The others are defaults."""
     is_open: bool = False
     """Whether the inputs are a mapping, whose names are up to the entry and not to the plug."""
+    secret: frozenset[str] = frozenset()
+    """The names that get no digest. A record may have one from before the input was secret."""
 
     @classmethod
-    def of(cls, inputs: Mapping[str, JsonValue], *, given: Iterable[str], is_open: bool) -> Self:
+    def of(
+        cls, inputs: Mapping[str, JsonValue | Secret], *, given: Iterable[str], is_open: bool
+    ) -> Self:
         by_name, rest = {}, {}
+        plain = {name: value for name, value in inputs.items() if value is not SECRET}
         room = MAX_INPUTS_BYTES - _size(_THE_REST)
-        for name, value in sorted(inputs.items()):
+        for name, value in sorted(plain.items()):
             if name.isprintable() and 0 < len(name.encode()) <= MAX_ID_BYTES and _size(name) < room:
                 by_name[name] = _digest([name, value])
                 room -= _size(name)
@@ -42,7 +48,7 @@ class InputDigests:
         if rest:
             by_name[_THE_REST] = _digest(rest)
         names = frozenset(_THE_REST if name in rest else name for name in given)
-        return cls(by_name or {_NONE: "none"}, names, is_open)
+        return cls(by_name or {_NONE: "none"}, names, is_open, frozenset(inputs.keys() - plain))
 
     def changed_since(self, stored: Mapping[str, str]) -> frozenset[str]:
         """An upgrade of the plug that adds a default, or removes an input, changes nothing."""
@@ -52,7 +58,7 @@ class InputDigests:
         differing = {name for name in now.keys() & stored.keys() if now[name] != stored[name]}
         added = (now.keys() - stored.keys()) & self.given
         removed = stored.keys() - now.keys() if self.is_open else set()
-        return frozenset(differing | added | removed) - {_NONE}
+        return frozenset(differing | added | removed) - {_NONE} - self.secret
 
     def mixed_with(self, stored: Mapping[str, str]) -> dict[str, str]:
         """For a value with resources made under both: whatever the inputs are, they differ."""

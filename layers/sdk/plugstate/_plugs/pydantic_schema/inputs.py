@@ -10,7 +10,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails, to_json, to_jsonable_python
 
 from plugstate._plugs.pydantic_schema import parts
-from plugstate._plugs.schema import Mismatch
+from plugstate._plugs.schema import SECRET, Mismatch, Secret
 
 _T = TypeVar("_T")
 
@@ -42,11 +42,14 @@ class PydanticInputs(Generic[_T]):
             raise Mismatch("; ".join(problems))
         return parsed
 
-    def comparable(self, inputs: _T) -> Mapping[str, JsonValue]:
+    def comparable(self, inputs: _T) -> Mapping[str, JsonValue | Secret]:
         value = inputs.root if isinstance(inputs, RootModel) else inputs
         if parts.has_fields(value):
             return _spell_each(_steady_fields(value, with_defaults=True))
-        return _spell_each(value if isinstance(value, Mapping) else {_WHOLE: value})
+        if not isinstance(value, Mapping):
+            return _spell_each({_WHOLE: value})
+        secret = (key for key, each in value.items() if isinstance(each, parts.SECRETS))
+        return {**_spell_each(value), **{str(_spell(key)): SECRET for key in secret}}
 
     def _unknown_keys(self, inputs: object) -> list[str]:
         try:

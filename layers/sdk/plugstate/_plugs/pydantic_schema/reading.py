@@ -9,6 +9,7 @@ from pydantic_core import to_json
 
 from plugstate._contract.values import encode_value
 from plugstate._plugs.pydantic_schema import parts, trees
+from plugstate._plugs.pydantic_schema.ignoring import find_replaced
 from plugstate._plugs.pydantic_schema.writing import NOTHING, complete, write
 from plugstate._plugs.redaction import is_field_name
 from plugstate._plugs.schema import Mismatch, Shaped
@@ -34,20 +35,34 @@ class Reader(Generic[_T]):
         fields = [
             each for node in parts.schema_nodes(adapter.core_schema) for each in _fields(node)
         ]
-        self._field_keys = {key for keys, _ in fields for key in keys}
+        self.field_keys = {key for keys, _ in fields for key in keys}
         self._factory_keys = {key for keys, has_factory in fields if has_factory for key in keys}
 
-    def read(self, stored: JsonValue) -> tuple[Shaped[_T], list[str]]:
-        """The value, and where `stored` has keys that it ignores. Raises `Mismatch`."""
+    def read(self, stored: JsonValue) -> Shaped[_T]:
+        """Raises `Mismatch`."""
         trial = self._choose_mode(stored)
-        ignored = [self._name(at, is_unknown=True) for at in self._ignored(stored, trial)]
+        ignored = self._name_ignored(stored, trial)
         # Keep what a `default_factory` made up, or each run would get another value.
         settled = trees.adopt(stored, trial.again, self._factory_keys)
         if settled != stored:
             with suppress(Mismatch, ApiError):  # A value that loads must go on loading.
                 encode_value(settled)
                 stored, trial = settled, self._choose_mode(settled)
-        return Shaped(stored, self._validate(stored, trial.strict)), ignored
+        value = self._validate(stored, trial.strict)
+        return Shaped(stored, value, ignored=ignored, data_keys=self.data_keys(stored))
+
+    def data_keys(self, stored: JsonValue) -> list[str]:
+        return list(trees.keys(stored) - self.field_keys)
+
+    def _name_ignored(self, stored: JsonValue, trial: _Trial) -> list[str]:
+        if trial.again == stored:
+            return []
+        unknown = self._unknown_keys(stored, trial)
+        replaced = find_replaced(
+            stored, trial.again, lambda other: self._try(other, trial.strict).again, self.field_keys
+        )
+        names = (self._name(at, is_unknown=at in unknown) for at in unknown + replaced)
+        return list(dict.fromkeys(names))
 
     def _choose_mode(self, stored: JsonValue) -> _Trial:
         """Strict, if that loads all of it. Otherwise lax, if that loads more and coerces nothing.
@@ -71,7 +86,7 @@ class Reader(Generic[_T]):
                 if strict or self._coerced_nothing(stored, trial):
                     trials.append(trial)
         if not trials:
-            raise Mismatch(problems)
+            raise Mismatch(problems, data_keys=self.data_keys(stored))
         return min(trials, key=lambda trial: len(trial.dropped))
 
     def _try(self, stored: JsonValue, strict: bool) -> _Trial:
@@ -85,12 +100,12 @@ class Reader(Generic[_T]):
         return self._adapter.validate_json(to_json(stored), strict=strict)
 
     def _coerced_nothing(self, stored: JsonValue, trial: _Trial) -> bool:
-        ignored = self._ignored(stored, trial)
+        unknown = self._unknown_keys(stored, trial)
         # A validator or an alias may have moved a part to another key.
-        moved = [part for at, part in trial.dropped.items() if at not in ignored]
+        moved = [part for at, part in trial.dropped.items() if at not in unknown]
         return trees.agree(stored, trial.again) and trees.leaves(moved) <= trees.leaves(trial.again)
 
-    def _ignored(self, stored: JsonValue, trial: _Trial) -> list[trees.Place]:
+    def _unknown_keys(self, stored: JsonValue, trial: _Trial) -> list[trees.Place]:
         """Of the keys that were dropped, those that no field or validator takes."""
         try:
             if trial.dropped:
@@ -109,7 +124,7 @@ class Reader(Generic[_T]):
 
     def _name(self, place: trees.Place, *, is_unknown: bool) -> str:
         """A key that is data, not shape, shows as `*`."""
-        shown = [str(at) if isinstance(at, int) or at in self._field_keys else "*" for at in place]
+        shown = [str(at) if isinstance(at, int) or at in self.field_keys else "*" for at in place]
         if is_unknown and is_field_name(last := str(place[-1])):
             shown[-1] = last
         return ".".join(shown) or "the value"

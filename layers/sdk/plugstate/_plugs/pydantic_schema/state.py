@@ -1,5 +1,6 @@
 """A plug's state: all of it that can be stored is, and nothing is lost without a warning."""
 
+from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
 from pydantic import JsonValue, TypeAdapter
@@ -22,15 +23,15 @@ class PydanticState(Generic[_T]):
         self.holds_secret = any(_is_secret(value) for node in nodes for value in node.values())
 
     def load(self, stored: JsonValue) -> Shaped[_T]:
-        loaded, ignored = self._reader.read(stored)
-        if not ignored:
+        loaded = self._reader.read(stored)
+        if not loaded.ignored:
             return loaded
         warning = (
-            f"the stored value has keys that {self.name} ignores ({', '.join(ignored)}), and the "
-            "next set drops them. If one holds an id, make the new field required and add an "
-            "on_migrate."
+            f"the stored value has keys that {self.name} ignores ({', '.join(loaded.ignored)}), "
+            "and the next set drops them. If one holds an id, make the new field required and add "
+            "an on_migrate."
         )
-        return Shaped(loaded.stored, loaded.value, [warning])
+        return replace(loaded, warnings=[warning])
 
     def dump(self, value: Any) -> Shaped[_T]:
         """In a way that loads as it was given, or else in the fullest way that loads."""
@@ -42,14 +43,14 @@ class PydanticState(Generic[_T]):
         loadable, refusals = [], []
         for way in (each for each in (whole, declared, by_name) if each is not NOTHING):
             try:
-                shaped, ignored = self._reader.read(way)
+                shaped = self._reader.read(way)
             except Exception as refusal:  # A validator may choke on one way and take the next.
                 refusals.append(refusal)
                 continue
             losses = find_losses(value, shaped.stored, shaped.value)
-            if not losses and not ignored:
+            if not losses and not shaped.ignored:
                 return shaped
-            loadable.append(Shaped(shaped.stored, shaped.value, _warnings(losses)))
+            loadable.append(replace(shaped, warnings=_warnings(losses)))
         if not loadable:
             raise _explain(refusals[0], value, whole)
         return min(loadable, key=lambda each: bool(each.warnings))
