@@ -1,24 +1,25 @@
 """What goes into a run, and what comes out."""
 
-import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, Self
 
 from plugstate._config.entries import CheckedEntry
 from plugstate._contract.wire.base import Kind
 from plugstate._contract.wire.state import Orphan
+from plugstate._runner.session_log import LOGGER, SessionLog
 from plugstate._stopping import Stopper
 from plugstate.errors import RunFailed
+
+if TYPE_CHECKING:
+    import asyncio
 
 TOKEN_VARIABLE = "PLUGSTATE_RUN_TOKEN"
 
 RunAgent = Callable[[dict[str, str], Callable[[], None]], int]
 """Takes the environment and a check that raises once the run is lost or stopped. Gives a status."""
-
-_LOG = logging.getLogger("plugstate")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,12 +49,22 @@ class RunOptions:
 
 @dataclass(frozen=True)
 class Host:
-    """What the surrounding program lends to a run. By default, messages go to `logging`."""
+    """What a run needs from the program around it: where messages go, and how it is stopped."""
 
-    say: Callable[[str], None] = _LOG.info
-    warn: Callable[[str], None] = _LOG.warning
-    stopper: Stopper = field(default_factory=lambda: Stopper(_LOG.info))
+    say: Callable[[str], None] = LOGGER.info
+    warn: Callable[[str], None] = LOGGER.warning
+    stopper: Stopper = field(default_factory=lambda: Stopper(LOGGER.info))
     environ: Mapping[str, str] = field(default_factory=lambda: os.environ, repr=False)
+    loop: "asyncio.AbstractEventLoop | None" = None
+    """The caller's event loop, on which async hooks then run."""
+    started: Callable[[str | None], None] = lambda run_id: None
+    """Is called with the run's id, as soon as the run has one."""
+
+    @classmethod
+    def for_session(cls, session_id: str, loop: "asyncio.AbstractEventLoop | None" = None) -> Self:
+        """The host of one run, whose messages go to `logging` and name the session."""
+        log = SessionLog(session_id)
+        return cls(log.say, log.warn, Stopper(log.say), loop=loop, started=log.started)
 
 
 @dataclass(frozen=True)
@@ -87,6 +98,12 @@ class Job:
 
 @dataclass
 class RunResult:
+    """What a run returns if its plugs succeeded.
+
+    `exit_status` is the agent's. If it is not 0, the run is recorded as failed but nothing is
+    raised, so check it. It is 0 for a teardown, and for a run without an agent.
+    """
+
     env: dict[str, str] = field(repr=False)
     """The agent's environment, as the plugs left it."""
     orphans: list[Orphan] = field(default_factory=list)

@@ -51,6 +51,7 @@ class HeldRun:
         self._trouble: PlugstateError | None = None
         self._refusal: ApiError | None = None
         self._done = threading.Event()
+        host.started(self.id)
 
     def __enter__(self) -> Self:
         threading.Thread(target=self._keep_renewing, name="plugstate-lease", daemon=True).start()
@@ -118,6 +119,7 @@ class HeldRun:
     def _keep_renewing(self) -> None:
         # A thread each, so that a heartbeat that hangs does not hold up the next.
         while not self._done.wait(min(self._seconds / 3, _LONGEST_INTERVAL)):
+            self._host.stopper.wake()
             threading.Thread(target=self._renew, name="plugstate-heartbeat", daemon=True).start()
 
     def _renew(self) -> None:
@@ -134,6 +136,7 @@ class HeldRun:
         if isinstance(error, ApiError) and error.code in ("run_finished", "run_claimed"):
             self._refusal = error
             self._done.set()
+            self._host.stopper.wake()
         elif not self._done.is_set():
             earlier, self._trouble = self._trouble, error
             if earlier is None:
