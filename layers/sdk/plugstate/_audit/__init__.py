@@ -1,0 +1,1 @@
+"""Comparing what the plugs' providers list with what the records hold."""
