@@ -1,0 +1,46 @@
+"""An audit from its entries to its exit status."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from plugstate._api import CheckedEntry
+from plugstate._api.auditing import why_not_audited
+from plugstate.errors import PlugstateError, name_plug
+from plugstate_cli.audit.gathering import gather
+from plugstate_cli.audit.report import AGREES, NOT_JUDGED, Report
+from plugstate_cli.output.terminal import say, trace
+from plugstate_cli.target import Target
+
+
+def audit(
+    target: Target, entries: Sequence[CheckedEntry], file: Path, *, only: str | None, as_json: bool
+) -> int:
+    """Gives the exit status."""
+    chosen = _choose(entries, only)
+    if not chosen:
+        say("nothing was audited.")
+        return AGREES
+    try:
+        evidence = gather(target, entries, chosen)
+    except PlugstateError as error:  # Status 1 would tell a script that there is a finding.
+        trace(error)
+        say(f"error: nothing was judged, as the sessions could not be read. {error}")
+        return NOT_JUDGED
+    report = Report(evidence, target.flags, file)
+    if as_json:
+        report.show_json()
+    else:
+        report.show_table()
+    report.explain()
+    return report.exit_status
+
+
+def _choose(entries: Sequence[CheckedEntry], only: str | None) -> list[CheckedEntry]:
+    asked = [entry for entry in entries if only in (None, entry.id)]
+    if only and not asked:
+        ids = ", ".join(f'"{entry.id}"' for entry in entries if entry.id) or "none"
+        raise PlugstateError(f'No entry has the id "{only}". Give --only one of: {ids}.')
+    for entry in asked:
+        if why := why_not_audited(entry):
+            say(f"{name_plug(entry.plug.name, entry.id)} is not audited: {why}.")
+    return [entry for entry in asked if not why_not_audited(entry)]
