@@ -1,4 +1,4 @@
-"""Writes docs/openapi.json from the template's routes and their handlers' models."""
+"""Writes docs/openapi.json from the table of procedures and their handlers' models."""
 
 import json
 import pkgutil
@@ -7,9 +7,9 @@ from importlib.metadata import version
 from pathlib import Path
 
 from plugstate._contract import limits
+from plugstate._contract.procedures import PROCEDURES, SCOPE_PREFIX
 from plugstate.errors import STATUS_BY_CODE
-from plugstate_cli.local import template
-from plugstate_service.runtime.http import Procedure
+from plugstate_service.runtime.http import HttpHandler
 from tools.schemas import Json, reference, schemas
 
 PATH = Path(__file__).parent.parent / "docs" / "openapi.json"
@@ -47,6 +47,15 @@ SECURITY_SCHEMES = {
     },
 }
 
+HOST = "https://{apiId}.execute-api.{region}.amazonaws.com"
+HOST_VARIABLES = {"apiId": {"default": "api-id"}, "region": {"default": "us-east-1"}}
+PLAIN_SERVER = {"url": HOST, "variables": HOST_VARIABLES}
+SCOPED_SERVER = {
+    "url": HOST + SCOPE_PREFIX,
+    "description": "Serves only the sessions whose id begins with the scope and a slash.",
+    "variables": {**HOST_VARIABLES, "scope": {"default": "team"}},
+}
+
 GATEWAY_REPLIES = {
     403: "the signature is missing or wrong, or its policy does not allow the route",
     413: "the request is too large to reach the function",
@@ -57,20 +66,15 @@ GATEWAY_REPLIES = {
 
 
 def document() -> Json:
-    handlers: dict[str, Procedure] = {
-        path: pkgutil.resolve_name(template.handler_path(route.function))
-        for (_, path), route in sorted(template.routes().items())
+    handlers: dict[str, HttpHandler] = {
+        each.paths[0]: pkgutil.resolve_name(f"plugstate_functions.{each.module}.handler")
+        for each in PROCEDURES.values()
     }
     statuses = sorted({*STATUS_BY_CODE.values(), *GATEWAY_REPLIES})
     return {
         "openapi": "3.1.0",
         "info": {"title": "plugstate", "version": version("plugstate"), "description": DESCRIPTION},
-        "servers": [
-            {
-                "url": "https://{apiId}.execute-api.{region}.amazonaws.com",
-                "variables": {"apiId": {"default": "api-id"}, "region": {"default": "us-east-1"}},
-            }
-        ],
+        "servers": [PLAIN_SERVER, SCOPED_SERVER],
         "paths": {
             path: {"post": _operation(path, handler, statuses)}
             for path, handler in handlers.items()
@@ -87,7 +91,7 @@ def render() -> str:
     return json.dumps(document(), indent=2, ensure_ascii=False) + "\n"
 
 
-def _operation(path: str, handler: Procedure, statuses: list[int]) -> Json:
+def _operation(path: str, handler: HttpHandler, statuses: list[int]) -> Json:
     name = path.rpartition("/")[2]
     summary, _, rest = (handler.description or "").partition("\n\n")
     # A token's session exists, and API Gateway answers a bad signature with 403.
@@ -97,6 +101,7 @@ def _operation(path: str, handler: Procedure, statuses: list[int]) -> Json:
         "tags": [name.rpartition(".")[0]],
         "summary": summary,
         **({"description": " ".join(rest.split())} if rest else {}),
+        **({} if handler.procedure.scoped else {"servers": [PLAIN_SERVER]}),
         "security": [{"runToken" if handler.takes_token else "iam": []}],
         "requestBody": {"required": True, "content": _content(handler.request.__name__)},
         "responses": {

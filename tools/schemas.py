@@ -11,7 +11,7 @@ from pydantic_core import core_schema
 
 from plugstate._contract.wire.base import Kind, Reply
 from plugstate.errors import STATUS_BY_CODE
-from plugstate_service.runtime.http import Procedure
+from plugstate_service.runtime.http import HttpHandler
 
 Json = dict[str, Any]
 
@@ -83,7 +83,7 @@ def reference(name: str) -> dict[str, str]:
     return {"$ref": f"#/components/schemas/{name}"}
 
 
-def schemas(handlers: list[Procedure]) -> Json:
+def schemas(handlers: list[HttpHandler]) -> Json:
     models: list[tuple[type[BaseModel], JsonSchemaMode]] = []
     models += [(handler.request, "validation") for handler in handlers]
     models += [(handler.reply, "serialization") for handler in handlers]

@@ -1,7 +1,6 @@
 """POST /v1/runs.cancel"""
 
-from plugstate._contract.wire.runs import CancelRequest, EndedRun
 from plugstate_service.procedures.runs import cancel_run
-from plugstate_service.runtime.http import iam_procedure
+from plugstate_service.runtime.http import HttpHandler
 
-handler = iam_procedure(cancel_run, CancelRequest, EndedRun)
+handler = HttpHandler("runs.cancel", cancel_run)

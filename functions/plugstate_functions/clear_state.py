@@ -1,7 +1,6 @@
 """POST /v1/sessions.plugState.clear"""
 
-from plugstate._contract.wire.state import ClearRequest, Written
 from plugstate_service.procedures.write_state import clear_state
-from plugstate_service.runtime.http import token_procedure
+from plugstate_service.runtime.http import HttpHandler
 
-handler = token_procedure(clear_state, ClearRequest, Written)
+handler = HttpHandler("sessions.plugState.clear", clear_state)

@@ -1,7 +1,6 @@
 """POST /v1/runs.finish"""
 
-from plugstate._contract.wire.runs import EndedRun, FinishRequest
 from plugstate_service.procedures.runs import finish_run
-from plugstate_service.runtime.http import token_procedure
+from plugstate_service.runtime.http import HttpHandler
 
-handler = token_procedure(finish_run, FinishRequest, EndedRun)
+handler = HttpHandler("runs.finish", finish_run)

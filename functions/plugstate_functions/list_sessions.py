@@ -1,7 +1,6 @@
 """POST /v1/sessions.list"""
 
-from plugstate._contract.wire.sessions import ListSessionsRequest, SessionPage
 from plugstate_service.procedures.list_sessions import list_sessions
-from plugstate_service.runtime.http import iam_procedure
+from plugstate_service.runtime.http import HttpHandler
 
-handler = iam_procedure(list_sessions, ListSessionsRequest, SessionPage)
+handler = HttpHandler("sessions.list", list_sessions)

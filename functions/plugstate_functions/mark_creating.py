@@ -1,7 +1,6 @@
 """POST /v1/sessions.plugState.markCreating"""
 
-from plugstate._contract.wire.state import RecordRequest, Written
 from plugstate_service.procedures.write_state import mark_creating
-from plugstate_service.runtime.http import token_procedure
+from plugstate_service.runtime.http import HttpHandler
 
-handler = token_procedure(mark_creating, RecordRequest, Written)
+handler = HttpHandler("sessions.plugState.markCreating", mark_creating)

@@ -1,7 +1,6 @@
 """POST /v1/sessions.plugState.move"""
 
-from plugstate._contract.wire.state import MoveRequest, Written
 from plugstate_service.procedures.write_state import move_state
-from plugstate_service.runtime.http import token_procedure
+from plugstate_service.runtime.http import HttpHandler
 
-handler = token_procedure(move_state, MoveRequest, Written)
+handler = HttpHandler("sessions.plugState.move", move_state)

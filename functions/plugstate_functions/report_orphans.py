@@ -1,7 +1,6 @@
 """POST /v1/sessions.plugState.reportOrphans"""
 
-from plugstate._contract.wire.state import ReportOrphansRequest, Written
 from plugstate_service.procedures.write_state import report_orphans
-from plugstate_service.runtime.http import token_procedure
+from plugstate_service.runtime.http import HttpHandler
 
-handler = token_procedure(report_orphans, ReportOrphansRequest, Written)
+handler = HttpHandler("sessions.plugState.reportOrphans", report_orphans)

@@ -1,7 +1,6 @@
 """POST /v1/sessions.plugState.resolveInterrupted"""
 
-from plugstate._contract.wire.state import RecordRequest, Written
 from plugstate_service.procedures.write_state import resolve_interrupted
-from plugstate_service.runtime.http import token_procedure
+from plugstate_service.runtime.http import HttpHandler
 
-handler = token_procedure(resolve_interrupted, RecordRequest, Written)
+handler = HttpHandler("sessions.plugState.resolveInterrupted", resolve_interrupted)

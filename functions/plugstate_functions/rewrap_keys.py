@@ -1,7 +1,6 @@
 """POST /v1/keys.rewrap"""
 
-from plugstate._contract.wire.keys import KeysRequest, RewrapPage
 from plugstate_service.procedures.keys import rewrap
-from plugstate_service.runtime.http import iam_procedure
+from plugstate_service.runtime.http import HttpHandler
 
-handler = iam_procedure(rewrap, KeysRequest, RewrapPage)
+handler = HttpHandler("keys.rewrap", rewrap)

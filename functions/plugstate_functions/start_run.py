@@ -1,7 +1,6 @@
 """POST /v1/runs.start"""
 
-from plugstate._contract.wire.runs import StartedRun, StartRequest
 from plugstate_service.procedures.runs import start_run
-from plugstate_service.runtime.http import iam_procedure
+from plugstate_service.runtime.http import HttpHandler
 
-handler = iam_procedure(start_run, StartRequest, StartedRun)
+handler = HttpHandler("runs.start", start_run)

@@ -1,7 +1,6 @@
 """POST /v1/sessions.plugState.history"""
 
-from plugstate._contract.wire.state import History, HistoryRequest
 from plugstate_service.procedures.read_state import history
-from plugstate_service.runtime.http import token_procedure
+from plugstate_service.runtime.http import HttpHandler
 
-handler = token_procedure(history, HistoryRequest, History)
+handler = HttpHandler("sessions.plugState.history", history)

@@ -105,9 +105,9 @@ def test_a_finish_is_one_read_and_one_transaction(run, calls_of):
 
 def test_a_start_reads_the_history_only_for_a_run_id_of_the_callers(service, run, calls_of):
     run.finish().ok()
-    assert calls_of(lambda: service.start("new")) == ["GetItem", "PutItem"]
+    assert calls_of(lambda: service.start("new")) == ["GetItem", "TransactWriteItems"]
     calls = calls_of(lambda: service.start(runId="mine"))
-    assert calls == ["GetItem", "TransactGetItems", "PutItem"]
+    assert calls == ["GetItem", "TransactGetItems", "TransactWriteItems"]
 
 
 def test_the_signing_secret_is_derived_once_per_environment(service, run, calls_of):

@@ -75,7 +75,7 @@ def test_a_run_between_the_check_and_the_commit_is_seen(service):
     service.seed(db=1)
     listed = now(service)
     service.clock.advance(1)
-    service.aws.before("PutItem", lambda: service.seed(db=2))
+    service.aws.before("TransactWriteItems", lambda: service.seed(db=2))
 
     assert start(service, kind="teardown", ifIdleSince=listed).refusal == (409, "not_idle")
 

@@ -32,7 +32,7 @@ def test_a_session_has_one_active_run(service):
 
 
 def test_of_two_starts_at_once_one_wins(service):
-    service.aws.before("PutItem", lambda: service.start(runId="quicker"))
+    service.aws.before("TransactWriteItems", lambda: service.start(runId="quicker"))
 
     assert start(service, runId="slower").error["runId"] == "quicker"
 
@@ -156,7 +156,7 @@ def test_only_runs_that_are_over_expire_from_the_table(service):
 
     expiring = [item["sk"]["S"] for item in service.table.scan() if "ttl" in item]
 
-    assert [sort_key[:4] for sort_key in expiring] == ["run#"]
+    assert {sort_key.partition("#")[0] for sort_key in expiring} == {"run", "run-source"}
 
 
 def renew_during(read, run):

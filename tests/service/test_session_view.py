@@ -33,7 +33,7 @@ def test_a_record_deleted_behind_the_service_still_shows(service):
     service.table.delete(service.table.record("db"))
 
     assert service.view()["records"] == [
-        {"id": "db", "plug": "acme/p", "size": None, "updatedAt": None}
+        {"id": "db", "plug": "acme/p", "size": None, "updatedAt": None, "maybeDeleted": False}
     ]
 
 

@@ -16,10 +16,10 @@ from plugstate_cli.local import gateway
 from plugstate_cli.local.database import Database
 from plugstate_cli.local.emulator import STACK_NAME
 from plugstate_cli.local.loopback import LoopbackServer
-from plugstate_cli.local.stack import Stack
 from plugstate_cli.local.views import api_view
 from plugstate_service.clock import Clock
 from tests.support.aws import AwsCalls
+from tests.support.emulator import RepairedStack
 from tests.support.sqlite import RawRows, SeamedStack
 from tests.support.table import RawTable
 from tests.support.telemetry import CapturedTelemetry
@@ -78,7 +78,9 @@ class Service:
         self.log = io.StringIO()
         database = database or Database(None)
         if store == "moto":
-            self.stack = Stack(database, partial(CapturedTelemetry, self.log), clock=self.clock)
+            self.stack = RepairedStack(
+                database, partial(CapturedTelemetry, self.log), clock=self.clock
+            )
             self.dynamodb = self.stack.emulator.client("dynamodb")
             self.kms = self.stack.emulator.client("kms")
             self.table = RawTable(self.dynamodb, self.stack.emulator.outputs["Table"])
@@ -100,19 +102,22 @@ class Service:
         self.stack.close()
 
     def send(self, procedure, body, headers):
-        reply = gateway.forward(self.stack, "POST", f"/v1/{procedure}", headers, body)
+        """`procedure` is a name, or the whole path of a scoped route."""
+        path = procedure if procedure.startswith("/") else f"/v1/{procedure}"
+        reply = gateway.forward(self.stack, "POST", path, headers, body)
         if self.sweeps:
             self.stack.settle()
         else:
             self.stack.emulator.save_stream()
         return Answer(*reply)
 
-    def post(self, procedure, body, token=None):
+    def post(self, procedure, body, token=None, scope=None):
         """With IAM unless there is a token. `body` is bytes, or what to send as JSON."""
         authorization = SIGV4 if token is None else f"Bearer {token}"
         headers = {"Authorization": authorization, "Content-Type": "application/json"}
         content = body if isinstance(body, bytes) else json.dumps(body).encode()
-        return self.send(procedure, content, headers)
+        route = procedure if scope is None else f"/scopes/{scope}/v1/{procedure}"
+        return self.send(route, content, headers)
 
     def transport(self, url, headers, body):
         answer = self.send(urlsplit(url).path.removeprefix("/v1/"), body, headers)

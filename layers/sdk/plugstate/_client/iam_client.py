@@ -11,7 +11,7 @@ from plugstate._client.sigv4 import Signer
 from plugstate._client.transport import DEFAULT_ATTEMPTS, DEFAULT_TIMEOUT, Caller, Transport, given
 from plugstate._contract.wire.base import Kind, SessionState
 from plugstate._contract.wire.keys import KeyUsagePage, RewrapPage
-from plugstate._contract.wire.runs import EndedRun, StartedRun
+from plugstate._contract.wire.runs import EndedRun, Origin, StartedRun
 from plugstate._contract.wire.sessions import SessionPage, SessionView
 
 if TYPE_CHECKING:
@@ -35,6 +35,8 @@ class Runs(_Procedures):
         labels: Mapping[str, str] | None = None,
         runner_id: str | None = None,
         if_idle_since: datetime | None = None,
+        read_only: bool = False,
+        origin: Origin | None = None,
     ) -> StartedRun:
         fields = given(
             sessionId=session_id,
@@ -46,6 +48,9 @@ class Runs(_Procedures):
             labels=None if labels is None else dict(labels),
             runnerId=runner_id,
             ifIdleSince=if_idle_since and if_idle_since.isoformat(),
+            # Left out unless they are used, since a service before 1.2 refuses them.
+            readOnly=read_only or None,
+            origin=origin and Origin.model_validate(origin).model_dump(),
         )
         return self._caller.call("runs.start", StartedRun, fields)
 

@@ -8,17 +8,17 @@ from typing import Literal
 from pydantic import JsonValue
 
 from plugstate._contract.claims import check_kind, check_runner
-from plugstate._contract.history import Archive, Place
-from plugstate._contract.limits import DEFAULT_LEASE_SECONDS, MAX_ID_BYTES, MAX_PLUG_BYTES
+from plugstate._contract.content import Content
+from plugstate._contract.history import Archive, Place, VersionInfo
+from plugstate._contract.limits import (
+    DEFAULT_HEARTBEAT_SECONDS,
+    DEFAULT_LEASE_SECONDS,
+    MAX_ID_BYTES,
+    MAX_PLUG_BYTES,
+)
 from plugstate._contract.manifest import Manifest, Marker, RecordName
 from plugstate._contract.names import check_name
-from plugstate._contract.replies import (
-    Content,
-    Departure,
-    describe_set_aside,
-    render_history,
-    render_listing,
-)
+from plugstate._contract.replies import describe_history, describe_set_aside, describe_state
 from plugstate._contract.values import encode_value
 from plugstate._contract.wire.base import Kind, SetAsideWhy, Verdict, Why
 from plugstate._contract.wire.runs import EndedRun, Failure, Lease
@@ -39,7 +39,7 @@ class MemorySession:
         self.manifest = Manifest()
         self.archive = Archive()
         self.records: dict[RecordName, Content] = {}
-        self.kept: dict[Place, tuple[RecordName, Departure, Content]] = {}
+        self.kept: dict[Place, tuple[RecordName, VersionInfo, Content]] = {}
         self.revision = 0
         self.run: MemoryRun | None = None
         self.runs_started = 0
@@ -58,9 +58,9 @@ class MemorySession:
 
     def keep(self, name: RecordName, why: Why) -> None:
         """Copy the record into the history, ahead of the commit that changes it."""
-        left = Departure(self.revision + 1, _now(), why)
-        self.archive, place = self.archive.keep(name, why, left.revision, left.at_ms)
-        self.kept[place] = name, left, self.records[name]
+        info = VersionInfo(self.revision + 1, _now(), why)
+        self.archive, place = self.archive.keep(name, why, info.revision, info.at_ms)
+        self.kept[place] = name, info, self.records[name]
 
     def commit(
         self, manifest: Manifest, put: Mapping[RecordName, Content] | None = None
@@ -73,17 +73,15 @@ class MemorySession:
         return Written(revision=self.revision)
 
     def listing(self) -> Listing:
-        return Listing.model_validate_json(
-            render_listing(self.manifest, self.revision, self.records)
-        )
+        return describe_state(self.manifest, self.revision, self.records)
 
     def set_aside(self) -> list[SetAside]:
         aside = [kept for place, kept in self.kept.items() if place.slot is None]
-        return [describe_set_aside(name, left) for name, left, _ in sorted(aside)]
+        return [describe_set_aside(name, info) for name, info, _ in sorted(aside)]
 
     def history(self, name: RecordName) -> History:
         versions = [self.kept[place][1:] for place in self.archive.places_of(name, _now())]
-        return History.model_validate_json(render_history(versions))
+        return describe_history(versions)
 
 
 class MemoryRun:
@@ -111,11 +109,12 @@ class MemoryRun:
         plug: str,
         value: JsonValue,
         *,
-        why: Literal["migrated", "inputs_changed"] | None = None,
+        why: Literal["migrated", SetAsideWhy] | None = None,
         inputs: Mapping[str, str] | None = None,
+        keep_marker: bool = False,
     ) -> Written:
         session, key, text = self._session, _key(id, plug), encode_value(value)
-        manifest = self._held().write(key, digest="")
+        manifest = self._held().write(key, digest="", keep_marker=keep_marker)
         if session.crash_on_next_set:
             session.crash_on_next_set = False
             session.end_run()
@@ -123,13 +122,15 @@ class MemoryRun:
         self._fail_if_asked()
         old = session.records.get(key)
         new = (old or Content(text)).replaced(text, inputs)
-        if old and old.is_kept_for(new, why or "replaced"):
+        if old and old.enters_history(new, why or "replaced"):
             session.keep(key, why or "replaced")
         return session.commit(manifest, {key: new})
 
-    def clear(self, id: str, plug: str, *, why: SetAsideWhy | None = None) -> Written:
+    def clear(
+        self, id: str, plug: str, *, why: SetAsideWhy | None = None, keep_marker: bool = False
+    ) -> Written:
         key = _key(id, plug)
-        manifest = self._held().remove(key)
+        manifest = self._held().remove(key, keep_marker=keep_marker)
         self._fail_if_asked()
         if key in self._session.records:
             self._session.keep(key, why or "cleared")
@@ -173,6 +174,7 @@ class MemoryRun:
             kind=self._kind,
             expires_at=datetime.now(UTC) + timedelta(seconds=DEFAULT_LEASE_SECONDS),
             lease_seconds=DEFAULT_LEASE_SECONDS,
+            heartbeat_seconds=DEFAULT_HEARTBEAT_SECONDS,
         )
 
     def finish(

@@ -44,15 +44,22 @@ class PlugState:
         plug: str,
         value: JsonValue,
         *,
-        why: Literal["migrated", "inputs_changed"] | None = None,
+        why: Literal["migrated", SetAsideWhy] | None = None,
         inputs: Mapping[str, str] | None = None,
+        keep_marker: bool = False,
     ) -> Written:
         encode_value(value)
-        optional = given(why=why, inputs=None if inputs is None else dict(inputs))
+        optional = given(
+            why=why, inputs=None if inputs is None else dict(inputs), keepMarker=keep_marker or None
+        )
         return self._write("set", id=id, plug=plug, value=value, **optional)
 
-    def clear(self, id: str, plug: str, *, why: SetAsideWhy | None = None) -> Written:
-        return self._write("clear", **given(id=id, plug=plug, why=why))
+    def clear(
+        self, id: str, plug: str, *, why: SetAsideWhy | None = None, keep_marker: bool = False
+    ) -> Written:
+        return self._write(
+            "clear", **given(id=id, plug=plug, why=why, keepMarker=keep_marker or None)
+        )
 
     def forget_set_aside(self, id: str, plug: str, revisions: Iterable[int]) -> Written:
         """Remove values that were set aside. The record is untouched."""

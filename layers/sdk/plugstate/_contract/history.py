@@ -33,6 +33,14 @@ class Ring(NamedTuple):
         return [Place(self.revision, n) for n in range(min(self.written, limits.KEPT_VERSIONS))]
 
 
+class VersionInfo(NamedTuple):
+    """When and why a value left its record."""
+
+    revision: int
+    at_ms: int
+    why: Why
+
+
 class Aside(NamedTuple):
     record: str
     revision: int

@@ -35,6 +35,12 @@ class Marker(NamedTuple):
     runs: int = 1
     """How many runs were interrupted. The other fields are the earliest one's."""
 
+    def describe(self, name: RecordName) -> InterruptedCreate:
+        started_at = as_datetime(self.started_ms)
+        return InterruptedCreate(
+            **name._asdict(), run_id=self.run_id, started_at=started_at, count=self.runs
+        )
+
     def joined(self, other: "Marker | None") -> "Marker":
         if other is None:
             return self
@@ -66,17 +72,13 @@ class Manifest:
         return _last_at_each_id(self.entries)
 
     @property
+    def maybe_deleted(self) -> list[RecordName]:
+        """The records that a teardown began on and did not clear."""
+        return [key for key, entry in self.entries.items() if entry.maybe_deleted]
+
+    @property
     def interrupted_creates(self) -> dict[RecordName, InterruptedCreate]:
-        return {
-            key: InterruptedCreate(
-                id=key.id,
-                plug=key.plug,
-                run_id=marker.run_id,
-                started_at=as_datetime(marker.started_ms),
-                count=marker.runs,
-            )
-            for key, marker in self.interrupted.items()
-        }
+        return {key: marker.describe(key) for key, marker in self.interrupted.items()}
 
     def check_room(self, key: RecordName) -> None:
         """A marker holds a place, so that the `set` it announces cannot be refused for room."""
@@ -92,19 +94,19 @@ class Manifest:
                 limit=MAX_RECORDS,
             )
 
-    def write(self, key: RecordName, digest: str) -> Self:
+    def write(self, key: RecordName, digest: str, *, keep_marker: bool = False) -> Self:
         self.check_room(key)
         entries = dict(self.entries)
         row = entries.pop(key, ManifestRow(digest))
         for other in [other for other in entries if other.id == key.id]:
             entries[other] = entries[other]._replace(mark="replaced")
         entries[key] = row._replace(digest=digest, mark=None)
-        return type(self)(entries, _without(self.creating, [key]), self.interrupted)
+        creating = self.creating if keep_marker else _without(self.creating, [key])
+        return replace(self, entries=entries, creating=creating)
 
-    def remove(self, *keys: RecordName) -> Self:
-        return replace(
-            self, entries=_without(self.entries, keys), creating=_without(self.creating, keys)
-        )
+    def remove(self, *keys: RecordName, keep_marker: bool = False) -> Self:
+        creating = self.creating if keep_marker else _without(self.creating, keys)
+        return replace(self, entries=_without(self.entries, keys), creating=creating)
 
     def check_move(self, source: RecordName, target: RecordName) -> None:
         if source == target:
@@ -127,7 +129,7 @@ class Manifest:
         )
         if source not in self.entries:
             return moved
-        return replace(moved.write(target, digest), creating=moved.creating)
+        return moved.write(target, digest, keep_marker=True)
 
     def report(self, orphans: Mapping[RecordName, Reason]) -> Self:
         # A runner may name the plug that took the id instead of the one that lost it.

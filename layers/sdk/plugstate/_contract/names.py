@@ -1,4 +1,4 @@
-"""What an id, a plug name or a label may be."""
+"""What an id, a plug name, a label, a scope or a path in a git checkout may be."""
 
 import re
 from functools import partial
@@ -11,6 +11,13 @@ from plugstate._contract import limits
 
 _CONTROL = r"\u0000-\u001f\u007f-\u009f"
 _FORBIDDEN = re.compile(rf"[{_CONTROL}\ud800-\udfff]")
+_SCOPE = re.compile(r"(?!\.+$)[A-Za-z0-9._-]{1,64}")
+_OUTSIDE_CHECKOUT = re.compile(r"(^|/)(|\.|\.\.|\.git)(/|$)|\\|^[a-z]:", re.IGNORECASE)
+
+
+def is_scope(text: str) -> bool:
+    """Dots alone are refused, since `.` and `..` have a meaning of their own in a URL's path."""
+    return bool(_SCOPE.fullmatch(text))
 
 
 def check_name(text: str, max_bytes: int, min_bytes: int = 1) -> str:
@@ -22,6 +29,14 @@ def check_name(text: str, max_bytes: int, min_bytes: int = 1) -> str:
             "name", "must be {low} to {high} bytes as UTF-8", {"low": min_bytes, "high": max_bytes}
         )
     return text
+
+
+def _check_inside_checkout(path: str) -> str:
+    if _OUTSIDE_CHECKOUT.search(path):
+        raise PydanticCustomError(
+            "path", "must be a relative path inside the checkout, such as deploy/blaise.yml"
+        )
+    return path
 
 
 def _rules(max_bytes: int, min_bytes: int = 1) -> tuple[Any, ...]:
@@ -40,3 +55,6 @@ Id = Annotated[str, *_rules(limits.MAX_ID_BYTES)]
 PlugName = Annotated[str, *_rules(limits.MAX_PLUG_BYTES)]
 LabelName = Annotated[str, *_rules(limits.MAX_LABEL_NAME_BYTES)]
 LabelValue = Annotated[str, *_rules(limits.MAX_LABEL_BYTES, min_bytes=0)]
+CheckoutPath = Annotated[
+    str, *_rules(limits.MAX_PATH_BYTES), AfterValidator(_check_inside_checkout)
+]

@@ -18,10 +18,13 @@ class StateStore(Protocol):
         plug: str,
         value: JsonValue,
         *,
-        why: Literal["migrated", "inputs_changed"] | None = None,
+        why: Literal["migrated", SetAsideWhy] | None = None,
         inputs: Mapping[str, str] | None = None,
+        keep_marker: bool = False,
     ) -> Written: ...
-    def clear(self, id: str, plug: str, *, why: SetAsideWhy | None = None) -> Written: ...
+    def clear(
+        self, id: str, plug: str, *, why: SetAsideWhy | None = None, keep_marker: bool = False
+    ) -> Written: ...
     def report_orphans(
         self, orphans: Iterable[Orphan], *, tearing_down: Iterable[tuple[str, str]] | None = None
     ) -> Written: ...

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 from cachetools import TTLCache
 
+from plugstate._contract.content import Content
 from plugstate._contract.manifest import RecordName
-from plugstate._contract.replies import Content
 from plugstate_service.clock import Clock
 from plugstate_service.crypto.keys import KeyRefused, KeyService, NotWrappedHere
 from plugstate_service.crypto.sealing import Cipher

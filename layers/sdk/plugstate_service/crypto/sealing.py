@@ -4,8 +4,8 @@ import os
 
 from pydantic_core import to_json
 
+from plugstate._contract.content import Content
 from plugstate._contract.manifest import RecordName
-from plugstate._contract.replies import Content
 from plugstate_service.rules.head import Sealed
 
 _FORMAT = 1

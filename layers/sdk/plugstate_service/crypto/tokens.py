@@ -1,4 +1,8 @@
-"""Run tokens: `ps1.<claims>.<signature>`. They are signed and never stored."""
+"""Run tokens: `<prefix>.<claims>.<signature>`. They are signed and never stored.
+
+A read-only run's token has a prefix of its own. Functions before 1.2 accept only `ps1`, so they
+refuse it, and the signature covers the prefix.
+"""
 
 import hmac
 import re
@@ -11,16 +15,16 @@ from pydantic_core import from_json, to_json
 from plugstate.errors import ApiError
 from plugstate_service.rules.head import Claims
 
-_BEARER = re.compile(r"(?i:bearer) +(ps1\.([\w-]{1,1024}))\.([\w-]{43})", re.ASCII)
+_BEARER = re.compile(r"(?i:bearer) +(psr?1\.([\w-]{1,1024}))\.([\w-]{43})", re.ASCII)
 
 
 class Tokens:
     def __init__(self, derive_secret: Callable[[], bytes]) -> None:
-        # Keyed once and copied for each token: setting an HMAC up costs more than using it.
-        self._keyed = cache(lambda: hmac.new(derive_secret(), digestmod="sha256"))
+        self._secret = cache(derive_secret)
 
     def mint(self, claims: Claims) -> str:
-        signed = f"ps1.{_encode(to_json(claims))}"
+        prefix = "ps1" if claims.read_only_until_ms is None else "psr1"
+        signed = f"{prefix}.{_encode(to_json([each for each in claims if each is not None]))}"
         return f"{signed}.{self._signature(signed)}"
 
     def authenticate(self, authorization: str) -> Claims:
@@ -34,9 +38,7 @@ class Tokens:
         return Claims(*from_json(urlsafe_b64decode(token[2] + "==")))
 
     def _signature(self, signed: str) -> str:
-        mac = self._keyed().copy()
-        mac.update(signed.encode())
-        return _encode(mac.digest())
+        return _encode(hmac.digest(self._secret(), signed.encode(), "sha256"))
 
 
 def _encode(data: bytes) -> str:

@@ -12,43 +12,36 @@ from plugstate._contract.wire.sessions import (
     RunInfo,
     SessionView,
 )
-from plugstate.errors import ApiError
 from plugstate_service.rules import lifecycle
-from plugstate_service.rules.head import Head, PastRun, Run
+from plugstate_service.rules.access import IamCaller
+from plugstate_service.rules.head import Head, PastRun, Run, RunSource
+from plugstate_service.rules.refusals import no_such_session
 from plugstate_service.runtime.environment import Environment
-from plugstate_service.storage.items import RecordFacts
+from plugstate_service.storage.store import Contents
 
 RUNS_SHOWN = 50
 
 
-def get_session(env: Environment, request: SessionRequest) -> SessionView:
+def get_session(env: Environment, caller: IamCaller, request: SessionRequest) -> SessionView:
     """Describe a session: its runs, its records and what may have leaked. Never a value."""
     now = env.clock.now()
     stored = env.store.contents(request.session_id)
     head, past = stored.head, stored.past_runs
     if head is None:
-        raise ApiError(
-            "not_found",
-            f'There is no session "{request.session_id}". Ids are compared exactly; '
-            "`plugstate sessions list` shows them.",
-        )
-    if not lifecycle.active_run(head, now):
-        # Nothing is written when a lease runs out. Show what the next write will record.
-        expiry = lifecycle.end(head, "expired", now)
-        head, past = expiry.head, [*past, *filter(None, [expiry.ended])]
+        raise no_such_session(request.session_id)
+    current = lifecycle.as_of(head, now)
+    head, past = current.head, [*past, *filter(None, [current.ended])]
     past.sort(key=lambda run: (run.started_ms, run.ended_ms), reverse=True)
     runs = {run.run_id: run for run in (head.run, *past) if run}
-    shown = [_run_info(run) for run in _latest(list(runs.values()))]
-    records = {
-        key: _record_info(key, stored.records.get(key)) for key in sorted(head.manifest.entries)
-    }
-    aside = sorted(stored.set_aside, key=lambda kept: (kept.name, kept.left))
+    shown = [_run_info(run, stored) for run in _latest(list(runs.values()))]
+    records = {key: _record_info(key, head, stored) for key in sorted(head.manifest.entries)}
+    aside = sorted(stored.set_aside, key=lambda kept: (kept.name, kept.info))
     unexpired = {each.revision for each in head.archive.aside(now)}
     return SessionView(
         session_id=head.session_id,
         state=head.state,
         labels=stored.labels,
-        active_run=_run_info(head.run) if head.run else None,
+        active_run=_run_info(head.run, stored) if head.run else None,
         records=list(records.values()),
         orphans=[
             OrphanInfo(**dict(records[key]), reason=reason)
@@ -58,16 +51,21 @@ def get_session(env: Environment, request: SessionRequest) -> SessionView:
         runs=shown,
         run_count=len(runs),
         set_aside=[
-            describe_set_aside(kept.name, kept.left)
+            describe_set_aside(kept.name, kept.info)
             for kept in aside
-            if kept.left.revision in unexpired
+            if kept.info.revision in unexpired
         ],
         cleared=[ClearedRecord(**name._asdict()) for name in _cleared(env, head)],
+        last_run_at=as_datetime(head.last_run_ms),
+        last_kind=head.last_kind,
+        last_outcome=head.last_outcome,
+        found_unreadable=head.found_unreadable,
+        origin=stored.origin,
     )
 
 
 def _latest(runs: list[Run | PastRun]) -> list[Run | PastRun]:
-    """A nightly `check` must not push out the last real run, which says why it failed."""
+    """Maintenance runs must not push out the last other run, which says why it failed."""
     latest = runs[:RUNS_SHOWN]
     real = next((run for run in runs if run.kind != "maintenance"), None)
     return latest if real is None or real in latest else [*latest[:-1], real]
@@ -80,16 +78,19 @@ def _cleared(env: Environment, head: Head) -> list[RecordName]:
     return sorted(filter(head.archive.has_ring, gone))
 
 
-def _record_info(key: RecordName, facts: RecordFacts | None) -> RecordInfo:
+def _record_info(key: RecordName, head: Head, stored: Contents) -> RecordInfo:
+    facts = stored.records.get(key)
     return RecordInfo(
         id=key.id,
         plug=key.plug,
         size=facts.size if facts else None,
         updated_at=as_datetime(facts.written_ms) if facts else None,
+        maybe_deleted=head.manifest.entries[key].maybe_deleted,
     )
 
 
-def _run_info(run: Run | PastRun) -> RunInfo:
+def _run_info(run: Run | PastRun, stored: Contents) -> RunInfo:
+    source = stored.sources.get(run.run_id, RunSource())
     past = run if isinstance(run, PastRun) else None
     return RunInfo(
         run_id=run.run_id,
@@ -98,5 +99,8 @@ def _run_info(run: Run | PastRun) -> RunInfo:
         expires_at=as_datetime(run.expires_ms),
         ended_at=as_datetime(past.ended_ms) if past else None,
         outcome=past.outcome if past else None,
-        failure=Failure.model_validate(past.failure) if past and past.failure else None,
+        # A copy with every field set, so that the reply has those that are null.
+        failure=Failure(**dict(past.failure)) if past and past.failure else None,
+        started_by=source.started_by,
+        origin=source.origin,
     )

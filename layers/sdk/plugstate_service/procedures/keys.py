@@ -7,34 +7,41 @@ from functools import cache, partial
 from plugstate._contract.history import Place
 from plugstate._contract.wire.keys import KeysRequest, KeyUsagePage, RewrapFailure, RewrapPage
 from plugstate.errors import ApiError
+from plugstate_service.rules import unreadable
+from plugstate_service.rules.access import IamCaller
 from plugstate_service.rules.head import Change, Head, WrappedKey
 from plugstate_service.rules.records import SWEEP_BATCH
 from plugstate_service.runtime.environment import Environment
+from plugstate_service.storage.directory import UNKNOWN_KEY
 
 # A page ends after this many sessions or this long, well within API Gateway's 30 s.
 SESSIONS_PER_PAGE = 100
 _PAGE_MS = 10_000
 
 
-def key_status(env: Environment, request: KeysRequest) -> KeyUsagePage:
+def key_status(env: Environment, caller: IamCaller, request: KeysRequest) -> KeyUsagePage:
     """Count sessions per envelope key, a page of the table at a time."""
     uses, cursor = env.directory.key_uses(request.cursor, env.clock.now())
     return KeyUsagePage(
         current_key_id=env.envelope.current_key_id,
         sessions_by_key=Counter(use.key_id for use in uses),
         cursor=cursor,
+        unreadable=[use.session_id for use in uses if use.key_id == UNKNOWN_KEY],
     )
 
 
-def rewrap(env: Environment, request: KeysRequest) -> RewrapPage:
+def rewrap(env: Environment, caller: IamCaller, request: KeysRequest) -> RewrapPage:
     """Move a page of sessions to the current envelope key. Safe to repeat, and beside live runs."""
     current, deadline = env.envelope.current_key_id, env.clock.now() + _PAGE_MS
     uses, cursor = env.directory.key_uses(request.cursor, env.clock.now())
     stale = list({use.session_id: use for use in uses if use.key_id != current}.values())
+    damaged = {use.session_id for use in uses if use.key_id == UNKNOWN_KEY}
     moved, failed = 0, []
     for done, use in enumerate(stale, start=1):
         try:
             _rewrap_session(env, use.session_id)
+            if use.session_id in damaged:
+                raise unreadable.altered_data_key(None)
             moved += 1
         except ApiError as error:
             failed.append(

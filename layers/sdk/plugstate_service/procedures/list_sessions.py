@@ -7,8 +7,12 @@ from pydantic_core import to_json
 from plugstate._contract.limits import MAX_PAGE_SIZE
 from plugstate._contract.times import as_datetime, as_ms
 from plugstate._contract.wire.sessions import ListSessionsRequest, SessionPage, SessionSummary
+from plugstate_service.rules import lifecycle
+from plugstate_service.rules.access import IamCaller
+from plugstate_service.rules.head import Head
 from plugstate_service.rules.overview import Overview
 from plugstate_service.runtime.environment import Environment
+from plugstate_service.storage.directory import SessionDetails
 
 # A filter that little matches gives short pages, not slow ones. Labels take a read per batch.
 _MAX_SCANS = 4
@@ -17,19 +21,19 @@ _BATCH = 50
 _MAX_LABEL_BYTES = 3_000_000
 
 
-def list_sessions(env: Environment, request: ListSessionsRequest) -> SessionPage:
+def list_sessions(env: Environment, caller: IamCaller, request: ListSessionsRequest) -> SessionPage:
     """List sessions, a page at a time. The index may lag a write by a moment."""
-    now, cursor, labels = env.clock.now(), request.cursor, (request.labels or {}).items()
-    is_filtered = request.state or request.with_orphans or request.idle_since or labels
+    now, cursor = env.clock.now(), request.cursor
+    is_filtered = request.state or request.with_orphans or request.idle_since or request.labels
     # One more than asked tells whether there is a next page.
-    wanted = request.limit + 1
+    wanted = (MAX_PAGE_SIZE if is_filtered else request.limit) + 1
     found: list[SessionSummary] = []
     label_bytes = 0
-    for _ in range(1 if labels else _MAX_SCANS):
-        page, cursor = env.directory.overviews(cursor, MAX_PAGE_SIZE + 1 if is_filtered else wanted)
-        indexed = [each for each in (each.at(now) for each in page) if _matches(each, request)]
-        for session in _summaries(env, indexed, now):
-            if not labels <= session.labels.items():
+    for _ in range(1 if request.labels else _MAX_SCANS):
+        page, cursor = env.directory.overviews(cursor, wanted, caller.prefix)
+        candidates = [each for each in page if _may_match(each, request)]
+        for session in _summaries(env, candidates, now):
+            if not _matches(session, request):
                 continue
             if len(found) == request.limit or label_bytes > _MAX_LABEL_BYTES:
                 cursor = env.directory.cursor_after(found[-1].session_id)
@@ -41,11 +45,26 @@ def list_sessions(env: Environment, request: ListSessionsRequest) -> SessionPage
     return SessionPage(sessions=found, cursor=cursor)
 
 
-def _matches(session: Overview, request: ListSessionsRequest) -> bool:
+def _may_match(session: Overview, request: ListSessionsRequest) -> bool:
+    """Whether the head is worth reading. The session's run may have expired meanwhile."""
     return (
         request.state in (None, session.state)
-        and (not request.with_orphans or session.orphans + session.interrupted > 0)
-        and (not request.idle_since or session.is_idle_since(as_ms(request.idle_since)))
+        and (
+            not request.with_orphans or session.orphans + session.interrupted + session.creating > 0
+        )
+        and (not request.idle_since or session.last_run_ms <= as_ms(request.idle_since))
+    )
+
+
+def _matches(session: SessionSummary, request: ListSessionsRequest) -> bool:
+    # There is no outcome while a session run or a teardown is active.
+    has_ended = session.last_outcome is not None or session.unreadable
+    since = request.idle_since
+    return (
+        request.state in (None, session.state)
+        and (not request.with_orphans or session.orphan_count + session.interrupted_count > 0)
+        and (not since or (has_ended and as_ms(session.last_run_at) <= as_ms(since)))
+        and (request.labels or {}).items() <= session.labels.items()
     )
 
 
@@ -54,18 +73,43 @@ def _summaries(
 ) -> Iterator[SessionSummary]:
     for start in range(0, len(sessions), _BATCH):
         batch = sessions[start : start + _BATCH]
-        heads, labels = env.directory.details([session.session_id for session in batch])
+        details = env.directory.details([session.session_id for session in batch])
         for session in batch:
-            head = heads.get(session.session_id)
-            yield SessionSummary(
-                session_id=session.session_id,
-                state=session.state,
-                last_run_at=as_datetime(session.last_run_ms),
-                last_kind=head.last_kind if head else None,
-                last_outcome=session.last_outcome,
-                record_count=session.records,
-                orphan_count=session.orphans,
-                interrupted_count=session.interrupted,
-                set_aside_count=len(head.archive.aside(now)) if head else 0,
-                labels=labels.get(session.session_id, {}),
-            )
+            stored = details[session.session_id]
+            if stored.head:
+                yield _summary(lifecycle.as_of(stored.head, now).head, stored, now)
+            elif stored.unreadable:
+                yield _summary_without_head(session, stored)
+
+
+def _summary(head: Head, stored: SessionDetails, now: int) -> SessionSummary:
+    return SessionSummary(
+        session_id=head.session_id,
+        state=head.state,
+        last_run_at=as_datetime(head.last_run_ms),
+        last_kind=head.last_kind,
+        last_outcome=head.last_outcome,
+        record_count=len(head.manifest.entries),
+        orphan_count=len(head.manifest.orphans),
+        interrupted_count=len(head.manifest.interrupted),
+        maybe_deleted_count=len(head.manifest.maybe_deleted),
+        set_aside_count=len(head.archive.aside(now)),
+        found_unreadable=head.found_unreadable,
+        labels=stored.labels,
+        unreadable=stored.unreadable,
+    )
+
+
+def _summary_without_head(session: Overview, stored: SessionDetails) -> SessionSummary:
+    """It stays in the list, so that an export or an audit cannot overlook its records."""
+    return SessionSummary(
+        session_id=session.session_id,
+        state=session.state,
+        last_run_at=as_datetime(session.last_run_ms),
+        last_outcome=None,
+        record_count=session.records,
+        orphan_count=session.orphans,
+        interrupted_count=session.interrupted,
+        labels=stored.labels,
+        unreadable=True,
+    )

@@ -1,36 +1,65 @@
 """The procedures by which a run reads its session's values."""
 
+from plugstate._contract.content import Content
+from plugstate._contract.history import VersionInfo
 from plugstate._contract.manifest import RecordName
-from plugstate._contract.replies import Content, Departure, render_history, render_listing
+from plugstate._contract.replies import describe_history, describe_state
+from plugstate._contract.times import as_datetime
 from plugstate._contract.wire.base import SessionRequest
-from plugstate._contract.wire.state import HistoryRequest
-from plugstate.errors import ApiError
-from plugstate_service.rules import unreadable
-from plugstate_service.rules.head import Claims, Head, Kept, Sealed
+from plugstate._contract.wire.state import ActiveRun, History, HistoryRequest, Listing
+from plugstate.errors import ApiError, run_finished
+from plugstate_service.rules import lifecycle, unreadable
+from plugstate_service.rules.head import Claims, Head, Sealed, StoredVersion
 from plugstate_service.rules.integrity import mismatch
-from plugstate_service.rules.lifecycle import held
+from plugstate_service.rules.records import after_sweep
+from plugstate_service.rules.refusals import no_such_session
 from plugstate_service.runtime.environment import Environment
 from plugstate_service.storage.write_path import until_steady
 
 
-def list_state(env: Environment, run: Claims, request: SessionRequest) -> bytes:
+def list_state(env: Environment, run: Claims, request: SessionRequest) -> Listing:
     """Return every record of the session, or fail. A record is never skipped."""
 
-    def attempt(now: int) -> bytes:
+    def attempt(now: int) -> Listing:
         head, found = env.store.head_and_records(run.session_id)
-        head, _ = held(head, run, now)
+        head = _admit(head, run, now)
+        shown = _as_shown(head, now)
+        being_swept = head.manifest.entries.keys() - shown.manifest.entries.keys()
         records = {}
         for name in dict.fromkeys([*head.manifest.entries, *found]):
             if name is None:
                 raise unreadable.altered(None)
-            if sealed := confirmed(env, head, name, found.get(name)):
+            if name not in being_swept and (sealed := confirmed(env, head, name, found.get(name))):
                 records[name] = sealed
         opened = {
             name: env.envelope.open(run, head.key, name, each) for name, each in records.items()
         }
-        return render_listing(head.manifest, head.revision, opened)
+        return describe_state(shown.manifest, head.revision, opened, _other_run(shown, run))
 
     return until_steady(env.clock, attempt)
+
+
+def _admit(head: Head | None, run: Claims, now: int) -> Head:
+    """Return the head if this run may read it now."""
+    if run.read_only_until_ms is None:
+        return lifecycle.held(head, run, now)[0]
+    if run.read_only_until_ms <= now:
+        raise run_finished(run.run_id)
+    if head is None:
+        raise no_such_session(run.session_id)
+    return head
+
+
+def _as_shown(head: Head, now: int) -> Head:
+    """A read-only run sees what the next run would: no expired run, and no torn-down records."""
+    return after_sweep(lifecycle.as_of(head, now).head)
+
+
+def _other_run(head: Head, run: Claims) -> ActiveRun | None:
+    if head.run is None or head.run.fence == run.fence:
+        return None
+    started_at = as_datetime(head.run.started_ms)
+    return ActiveRun(run_id=head.run.run_id, kind=head.run.kind, started_at=started_at)
 
 
 def confirmed(env: Environment, head: Head, name: RecordName, read: Sealed | None) -> Sealed | None:
@@ -45,13 +74,13 @@ def confirmed(env: Environment, head: Head, name: RecordName, read: Sealed | Non
     return read
 
 
-def history(env: Environment, run: Claims, request: HistoryRequest) -> bytes:
+def history(env: Environment, run: Claims, request: HistoryRequest) -> History:
     """Return a record's last five earlier values, and those that are set aside, newest first."""
     name = RecordName(request.id, request.plug)
 
-    def attempt(now: int) -> list[Kept | None]:
-        head, _ = held(env.store.head(run.session_id), run, now)
-        places = head.archive.places_of(name, now)
+    def attempt(now: int) -> list[StoredVersion | None]:
+        head = _admit(env.store.head(run.session_id), run, now)
+        places = _as_shown(head, now).archive.places_of(name, now)
         return env.store.kept_under(head, places) if places else []
 
     versions, errors = [], []
@@ -64,15 +93,15 @@ def history(env: Environment, run: Claims, request: HistoryRequest) -> bytes:
             errors.append(error)
     if errors and not versions:
         raise errors[0]
-    return render_history(versions, unreadable=len(errors))
+    return describe_history(versions, unreadable=len(errors))
 
 
 def _open(
-    env: Environment, run: Claims, name: RecordName, kept: Kept | None
-) -> tuple[Departure, Content]:
+    env: Environment, run: Claims, name: RecordName, kept: StoredVersion | None
+) -> tuple[VersionInfo, Content]:
     try:
         if kept and kept.name.plug == name.plug:
-            return kept.left, env.envelope.open(run, kept.key, kept.name, kept.sealed)
+            return kept.info, env.envelope.open(run, kept.key, kept.name, kept.sealed)
     except ApiError as error:
         if error.details.get("cause") != "altered":
             raise

@@ -4,28 +4,68 @@ import logging
 import secrets
 from dataclasses import replace
 
+from plugstate._contract.limits import READ_ONLY_SECONDS
 from plugstate._contract.times import as_datetime, as_ms
 from plugstate._contract.wire.runs import (
     CancelRequest,
     EndedRun,
+    Failure,
     FinishRequest,
     HeartbeatRequest,
     Lease,
+    Origin,
     StartedRun,
     StartRequest,
 )
 from plugstate.errors import ApiError, invalid_request, run_finished
 from plugstate_service.rules import lifecycle
-from plugstate_service.rules.head import Change, Claims, Head, Run
+from plugstate_service.rules.access import IamCaller
+from plugstate_service.rules.head import Change, Claims, Head, Run, RunSource
+from plugstate_service.rules.refusals import no_such_session
 from plugstate_service.runtime.environment import Environment
 from plugstate_service.storage.write_path import until_steady
 
+_READ_ONLY_FIELDS = {"sessionId", "runId", "readOnly"}
 
-def start_run(env: Environment, request: StartRequest) -> StartedRun:
+
+def start_run(env: Environment, caller: IamCaller, request: StartRequest) -> StartedRun:
     """Start a run and mint its token. With the id of the active run, return that run."""
+    run_id = request.run_id or f"run_{secrets.token_hex(8)}"
+    start = _start_read_only if request.read_only else _start
+    started = start(env, caller, request, run_id)
+    _log(
+        env,
+        "run started",
+        request.session_id,
+        run_id,
+        kind=started.kind,
+        read_only=request.read_only or None,
+        caller=caller.arn,
+    )
+    return started
+
+
+def _start_read_only(
+    env: Environment, caller: IamCaller, request: StartRequest, run_id: str
+) -> StartedRun:
+    """Nothing is stored: the run exists only in its token and in the log."""
+    options = request.model_dump(exclude_defaults=True)
+    if request.kind == "maintenance":
+        del options["kind"]
+    if refused := sorted(options.keys() - _READ_ONLY_FIELDS):
+        raise invalid_request(f"{', '.join(refused)}: not with readOnly, which stores nothing")
+    now, fence = env.clock.now(), secrets.token_urlsafe(12)
+    if env.store.head(request.session_id) is None:
+        raise no_such_session(request.session_id)
+    run = Run(run_id, "maintenance", fence, now, READ_ONLY_SECONDS, now + READ_ONLY_SECONDS * 1000)
+    token = env.tokens.mint(Claims(request.session_id, run_id, fence, run.expires_ms))
+    return StartedRun(**dict(_lease(env, run)), token=token)
+
+
+def _start(env: Environment, caller: IamCaller, request: StartRequest, run_id: str) -> StartedRun:
     session_id, runner_id = request.session_id, request.runner_id
     idle_since = as_ms(request.if_idle_since) if request.if_idle_since else None
-    run_id = request.run_id or f"run_{secrets.token_hex(8)}"
+    origin = Origin(**dict(request.origin)) if request.origin else None
     fence = secrets.token_urlsafe(12)
     # Minted first, so that a KMS failure cannot leave a run whose token nobody has.
     token = env.tokens.mint(Claims(session_id, run_id, fence))
@@ -44,14 +84,15 @@ def start_run(env: Environment, request: StartRequest) -> StartedRun:
         change = lifecycle.start(
             head, run, supersede=request.supersede, if_idle_since_ms=idle_since
         )
-        return replace(change, labels=request.labels)
+        return replace(change, labels=request.labels, source=RunSource(caller.arn, origin))
 
+    labels = request.labels
+    dropped = set() if labels is None else env.store.label_names(session_id) - labels.keys()
     write = env.writer.write_first if request.supersede else env.writer.write
     run = _run_of(write(session_id, decide))
     if run.fence != fence:
         token = env.tokens.mint(Claims(session_id, run_id, run.fence))
-    _log(env, "run started", session_id, run_id, kind=run.kind)
-    return StartedRun(**dict(_lease(run)), token=token)
+    return StartedRun(**dict(_lease(env, run)), token=token, dropped_labels=sorted(dropped))
 
 
 def heartbeat(env: Environment, run: Claims, request: HeartbeatRequest) -> Lease:
@@ -62,14 +103,14 @@ def heartbeat(env: Environment, run: Claims, request: HeartbeatRequest) -> Lease
             head, run, now, request.runner_id, request.lease_seconds, request.kind
         )
 
-    return _lease(_run_of(env.writer.write(run.session_id, decide)))
+    return _lease(env, _run_of(env.writer.write(run.session_id, decide)))
 
 
 def finish_run(env: Environment, run: Claims, request: FinishRequest) -> EndedRun:
     """End the run. A teardown's success deletes every record that is not an orphan."""
     if request.failure and request.outcome != "failed":
         raise invalid_request('failure: only with the outcome "failed"')
-    failure = request.failure.model_dump(exclude_none=True) if request.failure else None
+    failure = Failure(**dict(request.failure)) if request.failure else None
 
     def decide(head: Head | None, now: int) -> Change | None:
         if not lifecycle.holds(head, run, now):
@@ -83,7 +124,7 @@ def finish_run(env: Environment, run: Claims, request: FinishRequest) -> EndedRu
     return EndedRun(run_id=run.run_id, outcome=request.outcome)
 
 
-def cancel_run(env: Environment, request: CancelRequest) -> EndedRun:
+def cancel_run(env: Environment, caller: IamCaller, request: CancelRequest) -> EndedRun:
     """End a run from outside. A run that is over already keeps its outcome."""
     session_id, run_id = request.session_id, request.run_id
 
@@ -100,7 +141,7 @@ def cancel_run(env: Environment, request: CancelRequest) -> EndedRun:
             f'Session "{session_id}" has no run "{run_id}". Nothing was changed. '
             "`plugstate sessions show` lists its runs.",
         )
-    _log(env, "run cancelled", session_id, run_id, outcome=past.outcome)
+    _log(env, "run cancelled", session_id, run_id, outcome=past.outcome, caller=caller.arn)
     return EndedRun(run_id=run_id, outcome=past.outcome)
 
 
@@ -110,14 +151,16 @@ def _run_of(head: Head | None) -> Run:
     return head.run
 
 
-def _lease(run: Run) -> Lease:
+def _lease(env: Environment, run: Run) -> Lease:
+    third = run.lease_seconds // 3 or run.lease_seconds / 3
     return Lease(
         run_id=run.run_id,
         kind=run.kind,
         expires_at=as_datetime(run.expires_ms),
         lease_seconds=run.lease_seconds,
+        heartbeat_seconds=min(env.heartbeat_seconds, third),
     )
 
 
-def _log(env: Environment, message: str, session_id: str, run_id: str, **fields: str) -> None:
+def _log(env: Environment, message: str, session_id: str, run_id: str, **fields: object) -> None:
     env.telemetry.log(logging.INFO, message, session_id=session_id, run_id=run_id, **fields)

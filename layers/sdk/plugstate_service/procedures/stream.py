@@ -11,7 +11,8 @@ from aws_lambda_powertools.utilities.batch import (
 from aws_lambda_powertools.utilities.data_classes.dynamo_db_stream_event import DynamoDBRecord
 
 from plugstate_service.procedures import sweep
-from plugstate_service.runtime.environment import Environment, Function
+from plugstate_service.runtime.environment import Environment
+from plugstate_service.runtime.function import Function
 from plugstate_service.storage.head_item import read_pending_teardown
 
 

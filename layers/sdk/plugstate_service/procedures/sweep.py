@@ -6,7 +6,8 @@ from typing import Any
 from plugstate.errors import ApiError
 from plugstate_service.rules import records
 from plugstate_service.rules.head import Change, Head, Teardown
-from plugstate_service.runtime.environment import Environment, Function
+from plugstate_service.runtime.environment import Environment
+from plugstate_service.runtime.function import Function
 
 
 class ScheduledSweep(Function):

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from plugstate._contract.content import Content
 from plugstate._contract.history import sets_aside
 from plugstate._contract.manifest import Marker, RecordName
-from plugstate._contract.replies import Content
 from plugstate._contract.values import encode_value
 from plugstate._contract.wire.state import (
     ClearRequest,
@@ -21,7 +21,7 @@ from plugstate_service.procedures.read_state import confirmed
 from plugstate_service.rules import unreadable
 from plugstate_service.rules.head import Change, Claims, Head, Sealed, WrappedKey
 from plugstate_service.rules.integrity import digest
-from plugstate_service.rules.records import admit, cleared, keeping, reported, written
+from plugstate_service.rules.records import admit, cleared, keeping, repaired, reported, written
 from plugstate_service.runtime.environment import Environment
 
 
@@ -41,9 +41,10 @@ def set_state(env: Environment, run: Claims, request: SetRequest) -> Written:
         old_sealed = _read_if_whole(env, head, name)
         old = cipher.open(name, old_sealed) if old_sealed else None
         new = (old or Content(text)).replaced(text, request.inputs)
-        leaving = old_sealed if old and old.is_kept_for(new, request.why) else None
+        leaving = old_sealed if old and old.enters_history(new, request.why) else None
         change, sealed = keeping(head, name, leaving, request.why, now), cipher.seal(name, new)
-        head = written(change.head, head.manifest.write(name, digest(sealed)), wrapped)
+        manifest = head.manifest.write(name, digest(sealed), keep_marker=request.keep_marker)
+        head = written(repaired(change.head, name), manifest, wrapped)
         return replace(change, head=head, put={name: sealed})
 
     return _write(env, run, request, decide)
@@ -61,7 +62,8 @@ def clear_state(env: Environment, run: Claims, request: ClearRequest) -> Written
             archive = head.archive.forget(name, request.set_aside)
             return Change(written(replace(head, archive=archive), head.manifest))
         read = _read if sets_aside(request.why) else _read_if_whole
-        return cleared(head, name, read(env, head, name), request.why, now)
+        sealed = read(env, head, name)
+        return cleared(head, name, sealed, request.why, now, keep_marker=request.keep_marker)
 
     return _write(env, run, request, decide)
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from plugstate._contract.history import Archive, Place
+from plugstate._contract.history import Archive, Place, VersionInfo
 from plugstate._contract.manifest import Manifest, RecordName
-from plugstate._contract.replies import Departure
 from plugstate._contract.wire.base import Kind, Outcome, SessionState
+from plugstate._contract.wire.runs import Failure, Origin
 
 
 class Claims(NamedTuple):
@@ -16,6 +16,8 @@ class Claims(NamedTuple):
     session_id: str
     run_id: str
     fence: str
+    read_only_until_ms: int | None = None
+    """Set for a read-only run. No head knows of such a run, so its token says when it ends."""
 
 
 class WrappedKey(NamedTuple):
@@ -32,14 +34,14 @@ class Sealed(NamedTuple):
     inputs: bytes | None = None
 
 
-class Kept(NamedTuple):
+class StoredVersion(NamedTuple):
     """An earlier value: a copy of its ciphertext, and all that it takes to open it."""
 
     name: RecordName
     """The name it was sealed under. Its record may have moved since."""
     sealed: Sealed
     key: WrappedKey
-    left: Departure
+    info: VersionInfo
 
 
 class Teardown(NamedTuple):
@@ -70,20 +72,29 @@ class PastRun:
     expires_ms: int
     ended_ms: int
     outcome: Outcome
-    failure: Mapping[str, str | int] | None = None
-    """As `runs.finish` was given it."""
+    failure: Failure | None = None
+
+
+class RunSource(NamedTuple):
+    """Who started a run, and from which commit. It is stored apart, to keep the head small."""
+
+    started_by: str | None = None
+    origin: Origin | None = None
 
 
 @dataclass(frozen=True)
 class Head:
     session_id: str
     last_run_ms: int
+    """When the last session run or successful teardown ended, or the active session run began."""
     version: int = 0
     """Rises with every commit. `revision` rises only with a run's writes to its state."""
     revision: int = 0
     state: SessionState = "open"
     last_kind: Kind | None = None
     last_outcome: Outcome | None = None
+    found_unreadable: Failure | None = None
+    """The failure of a run that could not read the state, until the state may be readable again."""
     run: Run | None = None
     """Stays here past its lease, until another run replaces it."""
     teardown: Teardown | None = None
@@ -91,7 +102,9 @@ class Head:
     manifest: Manifest = field(default_factory=Manifest)
     archive: Archive = field(default_factory=Archive)
     reserved_until_ms: int = 0
-    """Someone is trying to end the run, and its writes stand back. Any commit lifts this."""
+    """Until then the run's writes wait, since someone is trying to end it. A commit resets it."""
+    unknown_attributes: Mapping[str, Any] = field(default_factory=dict)
+    """What a later release stored in the head's item. Every write stores it again, unchanged."""
 
 
 @dataclass(frozen=True)
@@ -100,10 +113,12 @@ class Change:
 
     head: Head
     put: Mapping[RecordName, Sealed] = field(default_factory=dict)
-    keep: Mapping[Place, Kept] = field(default_factory=dict)
+    keep: Mapping[Place, StoredVersion] = field(default_factory=dict)
     """The places that `head.archive` has given up are emptied without being named."""
     delete: Sequence[RecordName] = ()
     ended: PastRun | None = None
+    source: RunSource | None = None
+    """Of `head.run`, when this change starts it."""
     labels: Mapping[str, str] | None = None
     holder: Claims | None = None
     """The run that makes the change, which must still hold the session when it lands."""

@@ -1,11 +1,11 @@
 """How runs begin and end. Pure: a head in, the next head out."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 from plugstate._contract.claims import check_kind, check_runner
 from plugstate._contract.times import as_datetime
 from plugstate._contract.wire.base import Kind, Outcome, Verdict
+from plugstate._contract.wire.runs import Failure
 from plugstate.errors import ApiError, run_finished
 from plugstate_service.rules.head import Change, Claims, Head, PastRun, Run, Teardown
 
@@ -27,6 +27,11 @@ def held(head: Head | None, claims: Claims, now: int) -> tuple[Head, Run]:
     return head, head.run
 
 
+def as_of(head: Head, now: int) -> Change:
+    """Nothing is written when a lease runs out. Readers use this to see the run as expired."""
+    return Change(head) if active_run(head, now) else end(head, "expired", now)
+
+
 def start(head: Head, run: Run, *, supersede: bool, if_idle_since_ms: int | None = None) -> Change:
     now = run.started_ms
     if head.state == "deleting":
@@ -35,13 +40,15 @@ def start(head: Head, run: Run, *, supersede: bool, if_idle_since_ms: int | None
             "The session's teardown succeeded and its records are being deleted. No run was "
             "started. Try again shortly.",
         )
-    if if_idle_since_ms is not None and head.version and head.last_run_ms > if_idle_since_ms:
+    other, change = active_run(head, now), end(head, "superseded", now)
+    last_run_ms = head.last_run_ms if other and not supersede else change.head.last_run_ms
+    if if_idle_since_ms is not None and head.version and last_run_ms > if_idle_since_ms:
         raise ApiError(
             "not_idle",
             "The session was used after the time in ifIdleSince. No run was started. Leave it.",
-            lastRunAt=_timestamp(head.last_run_ms),
+            lastRunAt=_timestamp(last_run_ms),
         )
-    if (other := active_run(head, now)) and not supersede:
+    if other and not supersede:
         raise ApiError(
             "run_active",
             f'Run "{other.run_id}" is active in this session. No run was started. Wait for it to '
@@ -50,11 +57,12 @@ def start(head: Head, run: Run, *, supersede: bool, if_idle_since_ms: int | None
             kind=other.kind,
             expiresAt=_timestamp(other.expires_ms),
         )
-    change = end(head, "superseded", now)
     started = replace(change.head, run=run)
     if run.kind != "maintenance":
-        started = replace(started, state="open", last_kind=run.kind, last_outcome=None)
-    # Neither an operator's look nor a failed teardown may make a forgotten session seem alive.
+        started = replace(
+            started, state="open", last_kind=run.kind, last_outcome=None, found_unreadable=None
+        )
+    # A maintenance run or a failed teardown must not make an idle session look used.
     if run.kind == "session":
         started = replace(started, last_run_ms=now)
     return replace(change, head=started)
@@ -87,15 +95,17 @@ def finish(
     now: int,
     verdict: Verdict,
     runner_id: str | None = None,
-    failure: Mapping[str, str | int] | None = None,
+    failure: Failure | None = None,
 ) -> Change:
     head, run = held(head, claims, now)
     check_runner(run.run_id, run.runner_id, runner_id)
     if run.kind == "teardown" and verdict == "succeeded":
         head.manifest.check_teardown(reported=run.reported)
-        head = replace(head, state="torn_down", last_run_ms=run.started_ms)
+        head = replace(head, state="torn_down", last_run_ms=now)
         if has_leftovers(head):
             head = replace(head, state="deleting", teardown=Teardown(run.fence, now))
+    if failure and failure.error_type == "state_unreadable":
+        head = replace(head, found_unreadable=failure)
     return replace(end(head, verdict, now, failure), holder=claims)
 
 
@@ -104,9 +114,7 @@ def has_leftovers(head: Head) -> bool:
     return bool(head.manifest.owned or head.archive.abandoned(head.manifest.entries))
 
 
-def end(
-    head: Head, outcome: Outcome, now: int, failure: Mapping[str, str | int] | None = None
-) -> Change:
+def end(head: Head, outcome: Outcome, now: int, failure: Failure | None = None) -> Change:
     """End the head's run, if it has one. Past its lease it has expired, whatever ends it."""
     run = head.run
     if run is None:
@@ -119,6 +127,8 @@ def end(
     head = replace(
         head, run=None, last_outcome=head.last_outcome or outcome, manifest=head.manifest.end_run()
     )
+    if run.kind == "session":
+        head = replace(head, last_run_ms=now)
     return Change(head, ended=ended)
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from plugstate._contract.history import VersionInfo
 from plugstate._contract.limits import KEPT_VERSIONS
 from plugstate._contract.manifest import Manifest, RecordName
-from plugstate._contract.replies import Departure
 from plugstate._contract.wire.base import Reason, Why
 from plugstate.errors import ApiError
-from plugstate_service.rules.head import Change, Claims, Head, Kept, Sealed, WrappedKey
+from plugstate_service.rules.head import Change, Claims, Head, Sealed, StoredVersion, WrappedKey
 from plugstate_service.rules.lifecycle import has_leftovers, held
 
 # 25 of the largest records cost 850 write units in a transaction; a partition takes 1,000 a second.
@@ -42,15 +42,26 @@ def keeping(head: Head, name: RecordName, sealed: Sealed | None, why: Why, now: 
     """Copy what the record holds into the history. Follow it with `written`."""
     if sealed is None or head.key is None:
         return Change(head)
-    left = Departure(head.revision + 1, now, why)
-    archive, place = head.archive.keep(name, why, left.revision, now)
-    return Change(replace(head, archive=archive), keep={place: Kept(name, sealed, head.key, left)})
+    info = VersionInfo(head.revision + 1, now, why)
+    archive, place = head.archive.keep(name, why, info.revision, now)
+    version = StoredVersion(name, sealed, head.key, info)
+    return Change(replace(head, archive=archive), keep={place: version})
 
 
-def cleared(head: Head, name: RecordName, sealed: Sealed | None, why: Why, now: int) -> Change:
+def repaired(head: Head, name: RecordName) -> Head:
+    """A record that has been overwritten or cleared is no longer unreadable."""
+    failure = head.found_unreadable
+    is_named = failure and (failure.id, failure.plug) == name
+    return replace(head, found_unreadable=None) if is_named else head
+
+
+def cleared(
+    head: Head, name: RecordName, sealed: Sealed | None, why: Why, now: int, *, keep_marker: bool
+) -> Change:
     """The item is deleted even if the manifest lacks it: the way past one that was put back."""
+    head = repaired(head, name)
     change = keeping(head, name, sealed, why, now)
-    manifest = head.manifest.remove(name)
+    manifest = head.manifest.remove(name, keep_marker=keep_marker)
     archive = change.head.archive.trim(manifest.entries)
     if head.state == "torn_down":  # No sweep will come for its history.
         archive = archive.without_ring_of(name)
@@ -65,6 +76,15 @@ def reported(
     manifest = head.manifest.report(orphans).tearing_down(tearing_down, head.run.kind)
     head = replace(head, run=replace(head.run, reported=True))
     return Change(written(head, manifest))
+
+
+def after_sweep(head: Head) -> Head:
+    """The head without the records and the history that a successful teardown is deleting."""
+    if head.teardown is None:
+        return head
+    manifest = head.manifest.remove(*head.manifest.owned)
+    archive = head.archive.without(head.archive.abandoned(manifest.entries))
+    return replace(head, manifest=manifest, archive=archive)
 
 
 def is_sweepable(head: Head, fence: str) -> bool:

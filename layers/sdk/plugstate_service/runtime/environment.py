@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from plugstate._contract.limits import DEFAULT_HEARTBEAT_SECONDS
 from plugstate_service.clock import Clock
 from plugstate_service.crypto.envelope import Envelope
 from plugstate_service.crypto.keys import KeyService
@@ -25,6 +26,7 @@ class Environment:
     open_keys: Callable[[], KeyService]
     telemetry: Telemetry
     clock: Clock
+    heartbeat_seconds: int = DEFAULT_HEARTBEAT_SECONDS
 
     @cached_property
     def table(self) -> Table:

@@ -4,50 +4,52 @@ import json
 import logging
 from base64 import b64encode
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, get_type_hints
 
-from plugstate._contract.wire.base import Reply, Request, SessionRequest
+from plugstate._contract.procedures import PROCEDURES
+from plugstate._contract.wire.base import Reply, Request
 from plugstate.errors import ApiError
+from plugstate_service.rules import access
+from plugstate_service.rules.access import IamCaller
 from plugstate_service.rules.head import Claims
-from plugstate_service.runtime.environment import Environment, Function
+from plugstate_service.runtime.environment import Environment
+from plugstate_service.runtime.function import Function
 from plugstate_service.runtime.parsing import parse_request
-
-_Q = TypeVar("_Q", bound=Request)
-_S = TypeVar("_S", bound=SessionRequest)
 
 _HEADERS = {"content-type": "application/json", "cache-control": "no-store"}
 _LAMBDA_REPLY_BYTES = 6_000_000
 
 
-class Procedure(Function):
-    def __init__(
-        self,
-        call: Callable[..., Reply | bytes],
-        request: type[Request],
-        reply: type[Reply],
-        *,
-        takes_token: bool,
-    ) -> None:
-        self.request = request
-        self.reply = reply
-        self.takes_token = takes_token
+class HttpHandler(Function):
+    """Serves the procedure `name` with `call(env, caller, request)`.
+
+    The annotations of `call` give the request's and the reply's model. `caller` is the token's
+    `Claims`, or an `IamCaller`.
+    """
+
+    def __init__(self, name: str, call: Callable[[Environment, Any, Any], Reply]) -> None:
+        annotations = get_type_hints(call)
+        self.procedure = PROCEDURES[name]
+        self.takes_token = self.procedure.takes_token
+        self.request: type[Request] = annotations["request"]
+        self.reply: type[Reply] = annotations["return"]
         self.description = call.__doc__
         self._call = call
 
     def handle(self, env: Environment, event: dict[str, Any]) -> dict[str, Any]:
         session_id = None
         try:
-            run = self._authenticate(env, event)
+            # IAM allows or denies a caller by the path, so nothing else may name the scope.
+            scope = (event.get("pathParameters") or {}).get("scope")
+            prefix = access.id_prefix(self.procedure, scope)
+            caller = _token_claims(env, event) if self.takes_token else _iam_caller(event, prefix)
             request = parse_request(event, self.request)
-            session_id = getattr(request, "session_id", None)
-            if run and run.session_id != session_id:
-                raise ApiError(
-                    "forbidden",
-                    "The token is of another session. Nothing was read or changed. Use the token "
-                    "of a run of this session.",
-                )
-            reply = self._call(env, run, request) if run else self._call(env, request)
-            return _success(reply if isinstance(reply, bytes) else reply.model_dump_json().encode())
+            if session_id := getattr(request, "session_id", None):
+                access.check_scope(session_id, prefix)
+            if isinstance(caller, Claims):
+                access.check_token(self.procedure, caller, session_id)
+            reply = self._call(env, caller, request)
+            return _success(reply.model_dump_json(exclude_unset=True).encode())
         except ApiError as error:
             return _failure(env, error, session_id)
         except Exception as error:
@@ -58,29 +60,20 @@ class Procedure(Function):
             )
             return _failure(env, ApiError("internal_error", message), session_id)
 
-    def _authenticate(self, env: Environment, event: dict[str, Any]) -> Claims | None:
-        if self.takes_token:
-            return env.tokens.authenticate((event.get("headers") or {}).get("authorization", ""))
-        # API Gateway checks the signature. A route that lost its authorizer must not be open.
-        if not ((event.get("requestContext") or {}).get("authorizer") or {}).get("iam"):
-            raise ApiError(
-                "forbidden",
-                "The request did not pass an IAM authorizer. Nothing was read or changed. The "
-                "stack's operator must put AWS_IAM back on this route.",
-            )
-        return None
+
+def _token_claims(env: Environment, event: dict[str, Any]) -> Claims:
+    return env.tokens.authenticate((event.get("headers") or {}).get("authorization", ""))
 
 
-def token_procedure(
-    call: Callable[[Environment, Claims, _S], Reply | bytes], request: type[_S], reply: type[Reply]
-) -> Procedure:
-    return Procedure(call, request, reply, takes_token=True)
-
-
-def iam_procedure(
-    call: Callable[[Environment, _Q], Reply], request: type[_Q], reply: type[Reply]
-) -> Procedure:
-    return Procedure(call, request, reply, takes_token=False)
+def _iam_caller(event: dict[str, Any], prefix: str) -> IamCaller:
+    """API Gateway checks the signature. A route that lost its authorizer must not be open."""
+    identity = ((event.get("requestContext") or {}).get("authorizer") or {}).get("iam")
+    if not identity:
+        raise access.forbidden(
+            "The stack's operator must put AWS_IAM back on this route: the request did not pass "
+            "an IAM authorizer."
+        )
+    return IamCaller(identity.get("userArn"), prefix)
 
 
 def _success(body: bytes) -> dict[str, Any]:

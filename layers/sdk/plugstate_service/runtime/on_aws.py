@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import boto3
 from botocore.exceptions import ClientError
 
+from plugstate._contract.limits import DEFAULT_HEARTBEAT_SECONDS
 from plugstate_service.aws import CLIENT_CONFIG, error_code
 from plugstate_service.clock import Clock
 from plugstate_service.crypto.kms import Kms
@@ -43,6 +44,8 @@ def aws_environment(
         ),
         telemetry,
         clock,
+        # CloudFormation lets a number have a fraction.
+        int(float(variables.get("HEARTBEAT_SECONDS", DEFAULT_HEARTBEAT_SECONDS))),
     )
 
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, get_args
 
 from pydantic_core import to_json
 
+from plugstate._contract.times import as_datetime
 from plugstate.errors import ApiError
 from plugstate_service.storage.table import Item
 
@@ -48,8 +49,33 @@ def text(item: Item, name: str) -> Any:
     return item[name]["S"] if name in item else None
 
 
+def number_or_zero(item: Item, name: str) -> int:
+    """For reads across sessions, which one damaged item must not stop."""
+    try:
+        return number(item, name)
+    except (LookupError, ValueError):
+        return 0
+
+
+def one_of(choices: object, value: Any) -> Any:
+    """Return `value` if the `Literal` type `choices` allows it, or raise ValueError."""
+    if value not in get_args(choices):
+        raise ValueError("not one of the choices")
+    return value
+
+
+def valid_time(ms: Any) -> int:
+    """Return `ms` if a reply could show it as a time, or raise ValueError."""
+    try:
+        as_datetime(int(ms))
+    except (OverflowError, OSError):
+        raise ValueError("not a time") from None
+    return int(ms)
+
+
 @contextmanager
 def readable(item: Item, what: str) -> Iterator[None]:
+    """Turn a failure to parse the item into `state_unreadable`."""
     if not is_current(item):
         raise _malformed(what)
     try:

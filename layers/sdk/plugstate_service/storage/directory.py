@@ -1,9 +1,12 @@
 """Reads across sessions: which there are, which keys they use, and which wait for a sweep."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import count
 from typing import NamedTuple
 
+from plugstate._contract.limits import MAX_ID_BYTES
+from plugstate._contract.names import check_name
 from plugstate.errors import ApiError
 from plugstate_service.rules.head import Head, Teardown
 from plugstate_service.rules.overview import Overview
@@ -16,7 +19,20 @@ from plugstate_service.storage.head_item import (
     read_overview,
     read_pending_teardown,
 )
-from plugstate_service.storage.table import Table
+from plugstate_service.storage.table import Item, Table
+
+UNKNOWN_KEY = "unknown"
+"""Stands for the key of an item whose `keyId` is damaged."""
+
+# After this many scans of a megabyte each, a short page is better than a slow one.
+_ENOUGH_SCANS = 20
+
+
+@dataclass
+class SessionDetails:
+    head: Head | None = None
+    labels: dict[str, str] = field(default_factory=dict)
+    unreadable: bool = False
 
 
 class KeyUse(NamedTuple):
@@ -31,28 +47,42 @@ class Directory:
     def __init__(self, table: Table) -> None:
         self._table = table
 
-    def overviews(self, cursor: str | None, limit: int) -> tuple[list[Overview], str | None]:
-        """A page of sessions, which may lag a write by a moment, and the cursor of the next."""
-        after = None if cursor is None else read_cursor(cursor)[0] | LISTED
-        found, last = self._table.scan("sessions", after, limit)
-        return list(map(read_overview, found)), cursor_after(last) if last else None
+    def overviews(
+        self, cursor: str | None, limit: int, prefix: str
+    ) -> tuple[list[Overview], str | None]:
+        """A page of the sessions whose id begins with `prefix`, and the cursor of the next.
+
+        A cursor names a session, so a page can end only at one that has the prefix. This reads on
+        past other scopes' sessions, however many there are. It may lag a write by a moment.
+        """
+        after = None if cursor is None else read_cursor(cursor, prefix)[0] | LISTED
+        found: list[Item] = []
+        for scans in count(1):
+            page, after = self._table.scan("sessions", after, limit if scans == 1 else None)
+            found += [item for item in page if item["pk"]["S"].startswith(prefix)]
+            if after is None or len(found) >= limit or (found and scans >= _ENOUGH_SCANS):
+                break
+        is_last = after is None and len(found) < limit
+        found = found[:limit]
+        return list(map(read_overview, found)), None if is_last else cursor_after(found[-1])
 
     def cursor_after(self, session_id: str) -> str:
         return cursor_after(item_key(session_id, items.HEAD))
 
-    def details(
-        self, session_ids: Sequence[str]
-    ) -> tuple[dict[str, Head], dict[str, dict[str, str]]]:
+    def details(self, session_ids: Sequence[str]) -> dict[str, SessionDetails]:
         """Heads and labels. CloudFormation cannot add them to the index, so they are batched."""
-        heads, labels = {}, {}
+        details = {id: SessionDetails() for id in session_ids}
         keys = [item_key(id, sk) for id in session_ids for sk in (items.HEAD, items.LABELS)]
         for item in self._table.get_many(keys):
-            with suppress(ApiError):  # A damaged session stays in the list, and its view says why.
+            session = details[item["pk"]["S"]]
+            try:
                 if item["sk"]["S"] == items.HEAD:
-                    heads[item["pk"]["S"]] = read_head(item)
+                    session.head = read_head(item)
                 else:
-                    labels[item["pk"]["S"]] = items.read_labels(item)
-        return heads, labels
+                    session.labels = items.read_labels(item)
+            except ApiError:
+                session.unreadable = True
+        return details
 
     def key_uses(self, cursor: str | None, now: int) -> tuple[list[KeyUse], str | None]:
         """Each once. A page can end inside a session, so its cursor names the keys seen there."""
@@ -61,7 +91,7 @@ class Directory:
         found, last = self._table.scan("keyed", after)
         uses = []
         for item in found:
-            use = item["pk"]["S"], item["keyId"]["S"]
+            use = item["pk"]["S"], _key_id(item)
             if use not in seen and not items.has_expired(item, now):
                 seen.add(use)
                 uses.append(KeyUse(*use, cursor_after(item)))
@@ -76,3 +106,10 @@ class Directory:
             yield from filter(None, map(read_pending_teardown, found))
             if after is None:
                 return
+
+
+def _key_id(item: Item) -> str:
+    try:
+        return check_name(item["keyId"]["S"], MAX_ID_BYTES)
+    except (LookupError, ValueError):
+        return UNKNOWN_KEY

@@ -54,7 +54,7 @@ class DynamoTable:
         while left:
             with _faults():
                 reply = self._client.batch_get_item(
-                    RequestItems={self._name: {"Keys": left[:_BATCH]}}
+                    RequestItems={self._name: {"Keys": left[:_BATCH], "ConsistentRead": True}}
                 )
             unread = [key for each in reply["UnprocessedKeys"].values() for key in each["Keys"]]
             if len(unread) == len(left[:_BATCH]):

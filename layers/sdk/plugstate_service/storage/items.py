@@ -6,12 +6,21 @@ from typing import NamedTuple, get_args
 
 from pydantic_core import from_json
 
-from plugstate._contract.history import SET_ASIDE_MS, Place
+from plugstate._contract.history import SET_ASIDE_MS, Place, VersionInfo
+from plugstate._contract.limits import MAX_LEASE_SECONDS
 from plugstate._contract.manifest import RecordName
-from plugstate._contract.replies import Departure
-from plugstate._contract.wire.base import Why
-from plugstate_service.rules.head import Kept, PastRun, Sealed, WrappedKey
-from plugstate_service.storage.attributes import as_json, is_current, make_item, number, readable
+from plugstate._contract.wire.base import Kind, Outcome, Why
+from plugstate._contract.wire.runs import Failure, Origin, ReportedOrigin
+from plugstate_service.rules.head import PastRun, Run, RunSource, Sealed, StoredVersion, WrappedKey
+from plugstate_service.storage.attributes import (
+    as_json,
+    is_current,
+    make_item,
+    number_or_zero,
+    one_of,
+    readable,
+    valid_time,
+)
 from plugstate_service.storage.table import Item
 
 RUN_HISTORY_DAYS = 30
@@ -21,7 +30,9 @@ RUN_HISTORY_DAYS = 30
 HEAD = "head"
 RECORD = "record#"
 RUN = "run#"
+RUN_SOURCE = "run-source#"
 LABELS = "session-labels"
+ORIGIN = "session-origin"
 SET_ASIDE = "set-aside#"
 VERSION = "version#"
 END = "~"
@@ -60,7 +71,7 @@ def record_item(session_id: str, key: RecordName, sealed: Sealed, now: int) -> I
 
 
 def read_facts(item: Item) -> RecordFacts:
-    return RecordFacts(number(item, "size"), number(item, "at"))
+    return RecordFacts(number_or_zero(item, "size"), number_or_zero(item, "at"))
 
 
 def read_sealed(item: Item) -> Sealed:
@@ -82,7 +93,7 @@ def read_place(sort_key: str) -> Place | None:
     return None
 
 
-def kept_item(session_id: str, place: Place, kept: Kept) -> Item:
+def kept_item(session_id: str, place: Place, kept: StoredVersion) -> Item:
     attributes: dict[str, str | int | bytes | None] = {
         "id": kept.name.id,
         "plug": kept.name.plug,
@@ -90,24 +101,24 @@ def kept_item(session_id: str, place: Place, kept: Kept) -> Item:
         "inputs": kept.sealed.inputs,
         "key": kept.key.blob,
         "keyId": kept.key.key_id,
-        "revision": kept.left.revision,
-        "at": kept.left.at_ms,
-        "why": kept.left.why,
-        "ttl": (kept.left.at_ms + SET_ASIDE_MS) // 1000 if place.slot is None else None,
+        "revision": kept.info.revision,
+        "at": kept.info.at_ms,
+        "why": kept.info.why,
+        "ttl": (kept.info.at_ms + SET_ASIDE_MS) // 1000 if place.slot is None else None,
     }
     return make_item(session_id, place_sort_key(place), attributes)
 
 
-def read_kept(item: Item) -> Kept | None:
+def read_kept(item: Item) -> StoredVersion | None:
     """None for a damaged item, which must not hide the rest of a history."""
     if item.get("why", {}).get("S") not in get_args(Why):
         return None
     try:
-        return Kept(
+        return StoredVersion(
             RecordName(item["id"]["S"], item["plug"]["S"]),
             read_sealed(item),
             WrappedKey(item["keyId"]["S"], item["key"]["B"]),
-            Departure(int(item["revision"]["N"]), int(item["at"]["N"]), item["why"]["S"]),
+            VersionInfo(int(item["revision"]["N"]), valid_time(item["at"]["N"]), item["why"]["S"]),
         )
     except (LookupError, ValueError):
         return None
@@ -115,7 +126,7 @@ def read_kept(item: Item) -> Kept | None:
 
 def has_expired(item: Item, now: int) -> bool:
     """DynamoDB takes up to a few days to delete such an item."""
-    return "ttl" in item and number(item, "ttl") <= now // 1000
+    return 0 < number_or_zero(item, "ttl") <= now // 1000
 
 
 def run_item(session_id: str, run: PastRun) -> Item:
@@ -126,7 +137,7 @@ def run_item(session_id: str, run: PastRun) -> Item:
         "lease": run.expires_ms,
         "endedAt": run.ended_ms,
         "outcome": run.outcome,
-        "failure": as_json(run.failure) if run.failure else None,
+        "failure": run.failure.model_dump_json(exclude_none=True) if run.failure else None,
         "ttl": run.ended_ms // 1000 + RUN_HISTORY_DAYS * 86_400,
     }
     return make_item(session_id, RUN + run.run_id, attributes)
@@ -136,14 +147,38 @@ def read_past_run(item: Item) -> PastRun:
     with readable(item, "run history"):
         return PastRun(
             run_id=item["sk"]["S"].removeprefix(RUN),
-            kind=item["kind"]["S"],
+            kind=one_of(Kind, item["kind"]["S"]),
             fence=item["fence"]["S"],
-            started_ms=int(item["startedAt"]["N"]),
-            expires_ms=int(item["lease"]["N"]),
-            ended_ms=int(item["endedAt"]["N"]),
-            outcome=item["outcome"]["S"],
-            failure=from_json(item["failure"]["S"]) if "failure" in item else None,
+            started_ms=valid_time(item["startedAt"]["N"]),
+            expires_ms=valid_time(item["lease"]["N"]),
+            ended_ms=valid_time(item["endedAt"]["N"]),
+            outcome=one_of(Outcome, item["outcome"]["S"]),
+            failure=Failure.model_validate_json(item["failure"]["S"])
+            if "failure" in item
+            else None,
         )
+
+
+def source_items(session_id: str, run: Run, source: RunSource) -> list[Item]:
+    """The run's own item expires with its history. A session run's origin gets a lasting copy."""
+    origin = source.origin.model_dump() if source.origin else {}
+    ttl = run.started_ms // 1000 + MAX_LEASE_SECONDS + RUN_HISTORY_DAYS * 86_400
+    attributes = {"startedBy": source.started_by, **origin, "ttl": ttl}
+    lasting = [make_item(session_id, ORIGIN, origin)] if origin and run.kind == "session" else []
+    return [make_item(session_id, RUN_SOURCE + run.run_id, attributes), *lasting]
+
+
+def read_source(item: Item) -> RunSource:
+    return RunSource(item.get("startedBy", {}).get("S"), read_origin(item))
+
+
+def read_origin(item: Item) -> Origin | None:
+    """It is checked again, since `reap --checkout` runs the code that it names."""
+    try:
+        checked = ReportedOrigin(commit=item["commit"]["S"], file=item["file"]["S"])
+    except (LookupError, ValueError):
+        return None
+    return Origin(**dict(checked))
 
 
 def labels_item(session_id: str, labels: Mapping[str, str]) -> Item:
@@ -152,4 +187,7 @@ def labels_item(session_id: str, labels: Mapping[str, str]) -> Item:
 
 def read_labels(item: Item) -> dict[str, str]:
     with readable(item, "labels"):
-        return dict(from_json(item["labels"]["S"]))
+        labels = dict(from_json(item["labels"]["S"]))
+        if not all(isinstance(each, str) for each in (*labels, *labels.values())):
+            raise TypeError("a label is not text")
+        return labels

@@ -1,11 +1,14 @@
 """One session's state. Heads and changes go in and out, never a table's items."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from plugstate._contract.history import Place
 from plugstate._contract.manifest import RecordName
-from plugstate_service.rules.head import Change, Head, Kept, PastRun, Sealed
+from plugstate._contract.wire.runs import Origin
+from plugstate.errors import ApiError
+from plugstate_service.rules.head import Change, Head, PastRun, RunSource, Sealed, StoredVersion
 from plugstate_service.storage import items
 from plugstate_service.storage.attributes import item_key
 from plugstate_service.storage.condition import condition
@@ -21,8 +24,11 @@ class Contents:
     head: Head | None = None
     records: dict[RecordName | None, RecordFacts] = field(default_factory=dict)
     past_runs: list[PastRun] = field(default_factory=list)
+    sources: dict[str, RunSource] = field(default_factory=dict)
+    """By run id."""
+    origin: Origin | None = None
     labels: dict[str, str] = field(default_factory=dict)
-    set_aside: list[Kept] = field(default_factory=list)
+    set_aside: list[StoredVersion] = field(default_factory=list)
 
 
 class Store:
@@ -38,6 +44,13 @@ class Store:
         [item] = self._table.snapshot([item_key(session_id, items.RUN + run_id)])
         return items.read_past_run(item) if item else None
 
+    def label_names(self, session_id: str) -> set[str]:
+        """Empty if the item is damaged, so that new labels can replace it."""
+        item = self._get(session_id, items.LABELS)
+        with suppress(ApiError):
+            return set(items.read_labels(item)) if item else set()
+        return set()
+
     def record(self, session_id: str, name: RecordName) -> Sealed | None:
         item = self._get(session_id, items.record_sort_key(name))
         return items.read_sealed(item) if item else None
@@ -47,7 +60,7 @@ class Store:
         [item] = self._snapshot(head, [items.record_sort_key(name)])
         return items.read_sealed(item) if item else None
 
-    def kept_under(self, head: Head, places: Sequence[Place]) -> list[Kept | None]:
+    def kept_under(self, head: Head, places: Sequence[Place]) -> list[StoredVersion | None]:
         """Likewise for earlier values. None is one that is missing or damaged."""
         found = self._snapshot(head, [items.place_sort_key(place) for place in places])
         return [items.read_kept(item) if item else None for item in found]
@@ -77,6 +90,10 @@ class Store:
                 contents.records[items.record_name(sort_key)] = items.read_facts(item)
             elif sort_key.startswith(items.RUN):
                 contents.past_runs.append(items.read_past_run(item))
+            elif sort_key.startswith(items.RUN_SOURCE):
+                contents.sources[sort_key.removeprefix(items.RUN_SOURCE)] = items.read_source(item)
+            elif sort_key == items.ORIGIN:
+                contents.origin = items.read_origin(item)
             elif kept := items.read_kept(item):
                 contents.set_aside.append(kept)
         return contents
@@ -99,6 +116,8 @@ class Store:
         puts += [items.kept_item(session_id, *kept) for kept in change.keep.items()]
         if change.ended:
             puts.append(items.run_item(session_id, change.ended))
+        if change.source and change.head.run:
+            puts += items.source_items(session_id, change.head.run, change.source)
         if change.labels is not None:
             puts.append(items.labels_item(session_id, change.labels))
         gone = [items.record_sort_key(name) for name in change.delete]

@@ -40,7 +40,7 @@ class Table(Protocol):
     def get(self, key: Item) -> Item | None: ...
 
     def get_many(self, keys: Sequence[Item]) -> list[Item]:
-        """Those that exist, in any order. They may lag a write by a moment."""
+        """Those that exist, in any order."""
 
     def snapshot(self, keys: Sequence[Item]) -> list[Item | None]:
         """Up to 100 items as they were at one instant. No other read sees a commit whole."""

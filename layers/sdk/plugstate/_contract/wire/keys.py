@@ -1,5 +1,7 @@
 """`keys.*`"""
 
+from pydantic import Field
+
 from plugstate._contract.wire.base import Reply, Request
 
 
@@ -13,6 +15,11 @@ class KeyUsagePage(Reply):
     current_key_id: str
     sessions_by_key: dict[str, int]
     cursor: str | None
+    unreadable: list[str] = Field(
+        default_factory=list,
+        description="The sessions with a damaged item that names no key. They are counted under "
+        "`unknown`.",
+    )
 
 
 class RewrapFailure(Reply):

@@ -6,13 +6,20 @@ from typing import Annotated
 from pydantic import AwareDatetime, Field
 
 from plugstate._contract.limits import DEFAULT_LEASE_SECONDS, MAX_LABELS, MAX_LEASE_SECONDS
-from plugstate._contract.names import Id, LabelName, LabelValue, PlugName
+from plugstate._contract.names import CheckoutPath, Id, LabelName, LabelValue, PlugName
 from plugstate._contract.wire.base import Kind, Outcome, Reply, Request, SessionRequest, Verdict
 
 ERROR_TYPE = r"^[A-Za-z_][A-Za-z0-9_.]{0,99}$"
 
 LeaseSeconds = Annotated[int, Field(ge=1, le=MAX_LEASE_SECONDS)]
 Labels = Annotated[dict[LabelName, LabelValue], Field(max_length=MAX_LABELS)]
+
+
+class ReportedOrigin(Request):
+    """Where the run's blaise.yml came from: a git commit, and the file's path in its checkout."""
+
+    commit: Annotated[str, Field(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})$")]
+    file: CheckoutPath
 
 
 class StartRequest(SessionRequest):
@@ -23,7 +30,13 @@ class StartRequest(SessionRequest):
     labels: Labels | None = None
     runner_id: Id | None = Field(None, description="Claims the run at once, as a heartbeat would.")
     if_idle_since: AwareDatetime | None = Field(
-        None, description="Refuse with `not_idle` if a session run began after this time."
+        None, description="Refuse with `not_idle` if a session run ended after this time."
+    )
+    origin: ReportedOrigin | None = None
+    read_only: bool = Field(
+        False,
+        description="Write nothing, and return a token that can call `list` and `history` for a "
+        "minute. The session must exist, and may have an active run.",
     )
 
 
@@ -65,6 +78,13 @@ class Failure(Reply):
     exit_status: int | None = None
 
 
+class Origin(Reply):
+    """Where a run's blaise.yml came from: a git commit, and the file's path in its checkout."""
+
+    commit: str
+    file: str
+
+
 class Lease(Reply):
     """How long the run stays active without another heartbeat."""
 
@@ -72,10 +92,18 @@ class Lease(Reply):
     kind: Kind
     expires_at: datetime
     lease_seconds: int
+    heartbeat_seconds: int | float | None = Field(
+        None,
+        description="How often to heartbeat. It is at most a third of the lease, and a whole "
+        "number unless the lease is under three seconds. A service before 1.2 leaves it out.",
+    )
 
 
 class StartedRun(Lease):
     token: str = Field(repr=False)
+    dropped_labels: list[str] = Field(
+        default_factory=list, description="The names of the labels that this start removed."
+    )
 
 
 class EndedRun(Reply):

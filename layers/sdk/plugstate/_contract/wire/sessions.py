@@ -7,7 +7,7 @@ from pydantic import AwareDatetime, Field
 
 from plugstate._contract.limits import MAX_PAGE_SIZE
 from plugstate._contract.wire.base import Kind, Outcome, Reply, Request, SessionState, SetAsideWhy
-from plugstate._contract.wire.runs import Failure, Labels
+from plugstate._contract.wire.runs import Failure, Labels, Origin
 from plugstate._contract.wire.state import InterruptedCreate, Orphan
 
 
@@ -16,7 +16,9 @@ class ListSessionsRequest(Request):
     with_orphans: bool = Field(
         False, description="Only sessions with orphans or interrupted creates."
     )
-    idle_since: AwareDatetime | None = Field(None, description="Only sessions with no run since.")
+    idle_since: AwareDatetime | None = Field(
+        None, description="Only sessions whose last run ended by this time."
+    )
     labels: Labels | None = Field(None, description="Only sessions with all of these labels.")
     limit: Annotated[int, Field(ge=1, le=MAX_PAGE_SIZE)] = 100
     cursor: str | None = None
@@ -29,6 +31,7 @@ class RecordInfo(Reply):
     plug: str
     size: int | None
     updated_at: datetime | None
+    maybe_deleted: bool = Field(False, description="A teardown began on it, and did not clear it.")
 
 
 class OrphanInfo(Orphan, RecordInfo):
@@ -62,10 +65,15 @@ class RunInfo(Reply):
     ended_at: datetime | None
     outcome: Outcome | None
     failure: Failure | None = None
+    started_by: str | None = Field(None, description="The ARN of the caller of `runs.start`.")
+    origin: Origin | None = None
 
 
 class SessionView(Reply):
-    """`records` holds every record, orphans too. `runs` holds the latest, newest first."""
+    """`records` holds every record, orphans too. `runs` holds the latest, newest first.
+
+    `lastRunAt`, `lastKind`, `lastOutcome` and `foundUnreadable` are as in `sessions.list`.
+    """
 
     session_id: str
     state: SessionState
@@ -78,12 +86,20 @@ class SessionView(Reply):
     run_count: int
     set_aside: list[SetAside] = Field(default_factory=list)
     cleared: list[ClearedRecord] = Field(default_factory=list)
+    last_run_at: datetime | None = None
+    last_kind: Kind | None = None
+    last_outcome: Outcome | None = None
+    found_unreadable: Failure | None = None
+    origin: Origin | None = Field(
+        None, description="That of the last session run that gave one. It does not expire."
+    )
 
 
 class SessionSummary(Reply):
     """`lastKind` and `lastOutcome`, null while it is active, are the last run's.
 
-    Maintenance runs do not count. A teardown moves `lastRunAt` only when it succeeds.
+    `lastRunAt` is when that run ended, or when it began if it is still active. Maintenance runs do
+    not count, and a teardown moves `lastRunAt` only when it succeeds.
     """
 
     session_id: str
@@ -96,6 +112,17 @@ class SessionSummary(Reply):
     set_aside_count: int = 0
     last_kind: Kind | None = None
     labels: dict[str, str] = Field(default_factory=dict)
+    maybe_deleted_count: int = 0
+    found_unreadable: Failure | None = Field(
+        None,
+        description="The failure of a run that got `state_unreadable`. It stays until the record "
+        "that it names is set or cleared, or the next session run or teardown starts.",
+    )
+    unreadable: bool = Field(
+        False,
+        description="The session's own item in the table is damaged, so the other fields may be "
+        "wrong. `sessions.get` says which item it is.",
+    )
 
 
 class SessionPage(Reply):

@@ -8,7 +8,15 @@ from pydantic_core import PydanticCustomError, to_json
 
 from plugstate._contract.limits import MAX_INPUTS_BYTES, MAX_RECORDS, MAX_SET_ASIDE_PER_RECORD
 from plugstate._contract.names import Id, PlugName
-from plugstate._contract.wire.base import Reason, Reply, Request, SessionRequest, SetAsideWhy, Why
+from plugstate._contract.wire.base import (
+    Kind,
+    Reason,
+    Reply,
+    Request,
+    SessionRequest,
+    SetAsideWhy,
+    Why,
+)
 
 
 def _within_limit(digests: dict[str, str]) -> dict[str, str]:
@@ -36,12 +44,18 @@ class RecordRequest(WriteRequest):
     plug: PlugName
 
 
-class SetRequest(RecordRequest):
+class ChangeRequest(RecordRequest):
+    keep_marker: bool = Field(
+        False, description="Keep this run's marker, since another create is still under way."
+    )
+
+
+class SetRequest(ChangeRequest):
     value: Any = Field(repr=False, description="Any JSON value, at most 16,384 bytes when compact.")
-    why: Literal["replaced", "migrated", "inputs_changed"] = Field(
+    why: Literal["replaced", "migrated", SetAsideWhy] = Field(
         "replaced",
-        description="What the history says of the value that this one replaces. `inputs_changed` "
-        "sets it aside.",
+        description="What the history says of the value that this one replaces. `dropped` and "
+        "`inputs_changed` set it aside.",
     )
     inputs: Digests | None = Field(
         None,
@@ -50,7 +64,7 @@ class SetRequest(RecordRequest):
     )
 
 
-class ClearRequest(RecordRequest):
+class ClearRequest(ChangeRequest):
     why: Literal["cleared", SetAsideWhy] = Field(
         "cleared", description="`dropped` and `inputs_changed` set the value aside."
     )
@@ -134,6 +148,14 @@ class MaybeDeleted(Reply):
     plug: str
 
 
+class ActiveRun(Reply):
+    """The run that holds the session, and may change what a read-only run has read."""
+
+    run_id: str
+    kind: Kind
+    started_at: datetime
+
+
 class Listing(Reply):
     """All of a session's state. Look for an (id, plug) in `records` and in `displaced`."""
 
@@ -144,6 +166,11 @@ class Listing(Reply):
     revision: int
     inputs: list[RecordInputs] = Field(default_factory=list)
     maybe_deleted: list[MaybeDeleted] = Field(default_factory=list)
+    active_run: ActiveRun | None = Field(None, description="Given to a read-only run only.")
+    creating: list[InterruptedCreate] = Field(
+        default_factory=list,
+        description="The creates that `activeRun` has announced and not recorded yet.",
+    )
 
 
 class Version(Reply):

@@ -1,0 +1,3 @@
+"""What every Lambda handler has in common."""
+
+from plugstate_service.runtime.environment import Function as Function
