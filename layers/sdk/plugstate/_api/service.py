@@ -54,6 +54,11 @@ class Service:
             partial(self._start, session_id, kind, options), kind, session_id, options, host
         )
 
+    def reader(self, session_id: str) -> Client:
+        """Start a read-only run. It blocks no other run, lasts a minute, and needs no finish."""
+        started = self.iam.runs.start(session_id, read_only=True)
+        return self.client(session_id, started.token)
+
     @contextmanager
     def maintenance(
         self, session_id: str, host: Host, labels: Mapping[str, str] | None = None
@@ -109,6 +114,7 @@ class Service:
             labels=options.labels or None,
             runner_id=runner_id,
             if_idle_since=options.if_idle_since,
+            origin=options.origin if kind == "session" else None,
         )
 
     def _when_free(

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal, Self
 
 from plugstate._config.entries import CheckedEntry
 from plugstate._contract.wire.base import Kind
+from plugstate._contract.wire.runs import Origin
 from plugstate._contract.wire.state import Orphan
 from plugstate._runner.session_log import LOGGER, SessionLog
 from plugstate._stopping import Stopper
@@ -38,6 +39,8 @@ class RunOptions:
     keep_going: bool = False
     only: str | None = None
     debug: bool = False
+    origin: Origin | None = None
+    """Where the blaise.yml came from. Only the start of a session run sends it."""
 
     def __post_init__(self) -> None:
         if self.token is not None and (self.supersede or self.lease or self.labels):
