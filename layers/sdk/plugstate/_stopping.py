@@ -47,6 +47,11 @@ class Stopper:
             threading.Thread(target=self._call_actions, name="plugstate-stop").start()
         self.wake()
 
+    def fail(self, failure: Exception) -> None:
+        """Like `request`, for a cause inside the run. A signal after it is still a first one."""
+        if self._stop is None:
+            self.request(failure)
+
     def check(self) -> None:
         if self._stop and (self._is_repeated or not self._open_shield()):
             self._raised_in.add(threading.get_ident())
@@ -124,7 +129,7 @@ class Stopper:
             waiter()
 
     def _note(self, stop: BaseException) -> None:
-        self._is_repeated = self._stop is not None
+        self._is_repeated = not isinstance(self._stop, Exception | None)
         self._stop, self._raised_in = stop, set()
 
     def _call_actions(self) -> None:

@@ -15,7 +15,7 @@ from queue import SimpleQueue
 from typing import Any
 
 from plugstate._node.thrown import NodeEnded, from_javascript, to_javascript
-from plugstate.errors import RunFailed
+from plugstate._remote.driver import run_is_over
 
 PROTOCOL = 1
 """Both sides must have the same. Raise it with any change that the other would misread."""
@@ -108,7 +108,3 @@ class Peer:
             self._open.pop(message["id"]).set_exception(from_javascript(message["error"]["data"]))
         else:
             self._open.pop(message["id"]).set_result(message["result"])
-
-
-def run_is_over() -> RunFailed:
-    return RunFailed("The run is over, so nothing was changed. Await this call inside a hook.")

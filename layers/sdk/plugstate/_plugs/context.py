@@ -1,19 +1,26 @@
 """What a hook is given."""
 
-from collections.abc import Coroutine
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Coroutine
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Generic
+from typing import Any, Generic
 
 from typing_extensions import TypeVar
 
+from plugstate._contract.wire.state import InterruptedCreate
 from plugstate._plugs.persisted import Persisted
-
-if TYPE_CHECKING:
-    import asyncio
+from plugstate._stopping import Stopper
 
 InputsT = TypeVar("InputsT", default=None)
 StateT = TypeVar("StateT", default=None)
 _T = TypeVar("_T")
+
+Next = Callable[[], None]
+"""Runs the hooks of the plugs further down the file, then the agent. Call it exactly once."""
+
+AsyncNext = Callable[[], Coroutine[Any, Any, None]]
+"""`Next` for an async hook. Await it exactly once."""
 
 
 @dataclass(frozen=True)
@@ -27,13 +34,82 @@ class Agent:
     """The agent's whole environment, shared by all plugs of the run."""
 
 
+@dataclass(frozen=True)
+class Context(Generic[InputsT, StateT]):
+    """What a hook declared with `def` is given."""
+
+    inputs: InputsT = field(repr=False)
+    persisted: Persisted[StateT]
+    session: Session
+    agent: Agent
+    _run_async: Callable[[Coroutine[Any, Any, Any]], Any] = field(repr=False)
+    _stopper: Stopper = field(repr=False, default_factory=lambda: Stopper(print))
+
+    def run_async(self, coroutine: Coroutine[Any, Any, _T]) -> _T:
+        """Run a coroutine to its end. A stop cancels it, except inside `creating()`."""
+        result: _T = self._run_async(coroutine)
+        return result
+
+
+class AsyncPersisted(ABC, Generic[_T]):
+    """`Persisted` for an async hook.
+
+    A write begins when it is called, and writes are stored in that order. `call_next()` and the
+    end of the hook wait for one that was not awaited, and raise its failure.
+    """
+
+    @property
+    @abstractmethod
+    def value(self) -> _T | None:
+        """The value, or None. It follows a write at once, and goes back if the write fails."""
+
+    @property
+    @abstractmethod
+    def exists(self) -> bool:
+        """Tells no record from a stored `null`."""
+
+    @property
+    @abstractmethod
+    def interrupted(self) -> InterruptedCreate | None:
+        """An earlier run's `creating()` that never reached its `set`: the resource may exist."""
+
+    @property
+    @abstractmethod
+    def changed_inputs(self) -> frozenset[str]:
+        """The names of the inputs that differ from when the resource was created."""
+
+    @abstractmethod
+    def set(self, value: _T) -> Coroutine[Any, Any, None]:
+        """Await it to know that the value is stored. What it cannot store is saved in a file."""
+
+    @abstractmethod
+    def clear(self) -> Coroutine[Any, Any, None]: ...
+
+    @abstractmethod
+    def creating(self) -> AbstractAsyncContextManager[None]:
+        """Wrap a create and the `set` that records it. A first stop waits for the block to end."""
+
+    def __repr__(self) -> str:
+        return f"AsyncPersisted(exists={self.exists})"
+
+
+@dataclass(frozen=True)
+class AsyncContext(Generic[InputsT, StateT]):
+    """What a hook declared with `async def` is given."""
+
+    inputs: InputsT = field(repr=False)
+    persisted: AsyncPersisted[StateT]
+    session: Session
+    agent: Agent
+
+
 class EventLoop:
     """One loop per run, so that an async client made in one hook still works in the next."""
 
     def __init__(self) -> None:
-        self._runner: asyncio.Runner | None = None
+        self._runner: Any = None
 
-    def run(self, coroutine: Coroutine[Any, Any, _T]) -> _T:
+    def __call__(self, coroutine: Coroutine[Any, Any, _T]) -> Any:
         import asyncio  # Most runs never need it.
 
         self._runner = self._runner or asyncio.Runner()
@@ -42,16 +118,3 @@ class EventLoop:
     def close(self) -> None:
         if self._runner:
             self._runner.close()
-
-
-@dataclass(frozen=True)
-class Context(Generic[InputsT, StateT]):
-    inputs: InputsT = field(repr=False)
-    persisted: Persisted[StateT]
-    session: Session
-    agent: Agent
-    _loop: EventLoop = field(repr=False)
-
-    def run_async(self, coroutine: Coroutine[Any, Any, _T]) -> _T:
-        """Run a coroutine to its end on this run's event loop."""
-        return self._loop.run(coroutine)

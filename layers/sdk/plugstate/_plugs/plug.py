@@ -2,15 +2,15 @@
 
 import enum
 import inspect
-from collections.abc import AsyncIterable, Awaitable, Callable, Iterable
-from typing import Any, Final, Generic, Literal
+from collections.abc import AsyncIterable, Awaitable, Callable, Coroutine, Iterable
+from typing import Any, Final, Generic, Literal, overload
 
 from pydantic import JsonValue, PydanticUserError, TypeAdapter
 from typing_extensions import TypeForm, TypeVar
 
 from plugstate._contract.limits import MAX_PLUG_BYTES
 from plugstate._contract.names import check_name
-from plugstate._plugs.context import Context
+from plugstate._plugs.context import AsyncContext, AsyncNext, Context, Next
 from plugstate._plugs.pydantic_schema.inputs import PydanticInputs
 from plugstate._plugs.pydantic_schema.state import PydanticState
 from plugstate._plugs.schema import InputSchema, StateSchema
@@ -23,9 +23,6 @@ _Ids = TypeVar("_Ids", bound=Iterable[str] | Awaitable[Iterable[str]] | AsyncIte
 
 HookName = Literal["on_load", "on_migrate", "on_session", "on_teardown", "on_list"]
 
-Next = Callable[[], None]
-"""Runs the hooks of the plugs further down the file, then the agent. Call it exactly once."""
-
 
 class Drop(enum.Enum):
     """The type of `DROP`."""
@@ -36,9 +33,21 @@ class Drop(enum.Enum):
 DROP: Final = Drop.DROP
 """Returned by `on_migrate`: clear the record, and start without state."""
 
+_Load = Callable[[Context[InputsT, StateT]], None]
+_Migrate = Callable[[Context[InputsT, StateT], JsonValue], StateT | Drop]
+_Wrap = Callable[[Context[InputsT, StateT], Next], None]
+_AsyncLoad = Callable[[AsyncContext[InputsT, StateT]], Coroutine[Any, Any, None]]
+_AsyncMigrate = Callable[
+    [AsyncContext[InputsT, StateT], JsonValue], Coroutine[Any, Any, StateT | Drop]
+]
+_AsyncWrap = Callable[[AsyncContext[InputsT, StateT], AsyncNext], Coroutine[Any, Any, None]]
+
 
 class Plug(Generic[InputsT, StateT]):
-    """`inputs` and `persisted` each take a type that pydantic validates, or a `TypeAdapter`."""
+    """`inputs` and `persisted` each take a type that pydantic validates, or a `TypeAdapter`.
+
+    Any hook may be `async def`. It then takes an `AsyncContext` and an `AsyncNext`.
+    """
 
     def __init__(
         self,
@@ -57,38 +66,50 @@ class Plug(Generic[InputsT, StateT]):
         state = self._schema("persisted", PydanticState[StateT], persisted)
         self._persisted: StateSchema[StateT] | None = state
         self._hooks: dict[HookName, Callable[..., Any]] = {}
+        self._async_hooks: set[HookName] = set()
+        """Of the hooks that a run calls, those declared with `async def`."""
         if state and state.holds_secret:
             raise self._refusal(
                 "persisted holds a pydantic secret type. Do not store credentials: work them out "
                 "again on every run"
             )
 
-    def on_load(
-        self, hook: Callable[[Context[InputsT, StateT]], None]
-    ) -> Callable[[Context[InputsT, StateT]], None]:
+    @overload
+    def on_load(self, hook: _Load[InputsT, StateT]) -> _Load[InputsT, StateT]: ...
+    @overload
+    def on_load(self, hook: _AsyncLoad[InputsT, StateT]) -> _AsyncLoad[InputsT, StateT]: ...
+    def on_load(self, hook: Callable[..., Any]) -> Callable[..., Any]:
         """Runs after every plug's state is loaded, in session and teardown runs alike."""
         self._declare("on_load", hook, "ctx")
         return hook
 
+    @overload
+    def on_migrate(self, hook: _Migrate[InputsT, StateT]) -> _Migrate[InputsT, StateT]: ...
+    @overload
     def on_migrate(
-        self, hook: Callable[[Context[InputsT, StateT], JsonValue], StateT | Drop]
-    ) -> Callable[[Context[InputsT, StateT], JsonValue], StateT | Drop]:
+        self, hook: _AsyncMigrate[InputsT, StateT]
+    ) -> _AsyncMigrate[InputsT, StateT]: ...
+    def on_migrate(self, hook: Callable[..., Any]) -> Callable[..., Any]:
         """Runs when the stored value no longer validates. Returns its new form, or `DROP`."""
         if self._persisted is None:
             raise self._refusal("on_migrate would never run, as the plug declares no persisted")
         self._declare("on_migrate", hook, "ctx", "stored")
         return hook
 
-    def on_session(
-        self, hook: Callable[[Context[InputsT, StateT], Next], None]
-    ) -> Callable[[Context[InputsT, StateT], Next], None]:
+    @overload
+    def on_session(self, hook: _Wrap[InputsT, StateT]) -> _Wrap[InputsT, StateT]: ...
+    @overload
+    def on_session(self, hook: _AsyncWrap[InputsT, StateT]) -> _AsyncWrap[InputsT, StateT]: ...
+    def on_session(self, hook: Callable[..., Any]) -> Callable[..., Any]:
         """Wraps the agent in a session run."""
         self._declare("on_session", hook, "ctx", "call_next")
         return hook
 
-    def on_teardown(
-        self, hook: Callable[[Context[InputsT, StateT], Next], None]
-    ) -> Callable[[Context[InputsT, StateT], Next], None]:
+    @overload
+    def on_teardown(self, hook: _Wrap[InputsT, StateT]) -> _Wrap[InputsT, StateT]: ...
+    @overload
+    def on_teardown(self, hook: _AsyncWrap[InputsT, StateT]) -> _AsyncWrap[InputsT, StateT]: ...
+    def on_teardown(self, hook: Callable[..., Any]) -> Callable[..., Any]:
         """Removes what the plug created. If every plug's succeeds, their records are deleted."""
         self._declare("on_teardown", hook, "ctx", "call_next")
         return hook
@@ -119,18 +140,17 @@ class Plug(Generic[InputsT, StateT]):
     def _declare(self, name: HookName, hook: Callable[..., Any], *parameters: str) -> None:
         if name in self._hooks:
             raise self._refusal(f"{name} is declared twice")
-        is_async = inspect.iscoroutinefunction(hook) or inspect.isasyncgenfunction(hook)
-        if is_async and name != "on_list":
-            raise self._refusal(
-                f"{name} is async, and hooks are synchronous. Use def, and ctx.run_async(coroutine)"
-            )
-        if inspect.isgeneratorfunction(hook) and name != "on_list":
-            raise self._refusal(f"{name} is a generator. Write a plain function, without yield")
+        is_generator = inspect.isgeneratorfunction(hook) or inspect.isasyncgenfunction(hook)
+        if is_generator and name != "on_list":
+            raise self._refusal(f"{name} is a generator. Write it without yield")
         try:
             inspect.signature(hook).bind(*parameters)
         except TypeError:
             raise self._refusal(f"{name} must take ({', '.join(parameters)})") from None
         self._hooks[name] = hook
+        is_async = any(map(inspect.iscoroutinefunction, (hook, type(hook).__call__)))
+        if is_async and name != "on_list":
+            self._async_hooks.add(name)
 
     def _refusal(self, problem: str) -> BadDeclaration:
         return BadDeclaration(f'Plug "{self.name}": {problem}.')
