@@ -1,6 +1,5 @@
 import asyncio
 import contextlib
-import functools
 import sys
 import threading
 
@@ -67,7 +66,7 @@ async def never_awaited(ctx, call_next):
         (lambda ctx, call_next: None, r"returned without call_next\(\)"),
         (twice, r"called call_next\(\) twice"),
         (lambda ctx, call_next: sys.exit(0), "raised SystemExit"),
-        (lambda ctx, call_next: never_awaited(ctx, call_next), "is async"),
+        (lambda ctx, call_next: never_awaited(ctx, call_next), ".*its body never ran"),
     ],
 )
 def test_a_hook_that_misuses_call_next_fails_the_teardown_and_keeps_the_records(
@@ -159,11 +158,14 @@ def generator(ctx, call_next):
     yield
 
 
+async def async_generator(ctx, call_next):
+    yield
+
+
 @pytest.mark.parametrize(
     ("hook", "problem"),
     [
-        (never_awaited, "is async"),
-        (functools.partial(never_awaited), "is async"),
+        (async_generator, "is a generator"),
         (generator, "is a generator"),
         (lambda ctx: None, r"must take \(ctx, call_next\)"),
     ],

@@ -1,0 +1,44 @@
+# The public names of `plugstate`. Type checkers read this file, and so does `__init__.py`.
+
+from pydantic import JsonValue as JsonValue
+
+from plugstate._api.embedding import arun_session as arun_session
+from plugstate._api.embedding import arun_teardown as arun_teardown
+from plugstate._api.embedding import run_session as run_session
+from plugstate._api.embedding import run_teardown as run_teardown
+from plugstate._client.iam_client import IamClient as IamClient
+from plugstate._client.run_client import Client as Client
+from plugstate._config.entries import Entry as Entry
+from plugstate._contract.wire.keys import KeyUsagePage as KeyUsagePage
+from plugstate._contract.wire.keys import RewrapFailure as RewrapFailure
+from plugstate._contract.wire.keys import RewrapPage as RewrapPage
+from plugstate._contract.wire.runs import EndedRun as EndedRun
+from plugstate._contract.wire.runs import Failure as Failure
+from plugstate._contract.wire.runs import Lease as Lease
+from plugstate._contract.wire.runs import StartedRun as StartedRun
+from plugstate._contract.wire.sessions import ClearedRecord as ClearedRecord
+from plugstate._contract.wire.sessions import OrphanInfo as OrphanInfo
+from plugstate._contract.wire.sessions import RecordInfo as RecordInfo
+from plugstate._contract.wire.sessions import RunInfo as RunInfo
+from plugstate._contract.wire.sessions import SessionPage as SessionPage
+from plugstate._contract.wire.sessions import SessionSummary as SessionSummary
+from plugstate._contract.wire.sessions import SessionView as SessionView
+from plugstate._contract.wire.sessions import SetAside as SetAside
+from plugstate._contract.wire.state import History as History
+from plugstate._contract.wire.state import InterruptedCreate as InterruptedCreate
+from plugstate._contract.wire.state import Listing as Listing
+from plugstate._contract.wire.state import Orphan as Orphan
+from plugstate._contract.wire.state import Record as Record
+from plugstate._contract.wire.state import Version as Version
+from plugstate._contract.wire.state import Written as Written
+from plugstate._plugs.context import AsyncContext as AsyncContext
+from plugstate._plugs.context import AsyncNext as AsyncNext
+from plugstate._plugs.context import Context as Context
+from plugstate._plugs.context import Next as Next
+from plugstate._plugs.plug import DROP as DROP
+from plugstate._plugs.plug import Drop as Drop
+from plugstate._plugs.plug import Plug as Plug
+from plugstate._runner.job import RunResult as RunResult
+from plugstate.errors import ApiError as ApiError
+from plugstate.errors import PlugstateError as PlugstateError
+from plugstate.errors import RunFailed as RunFailed
