@@ -1,21 +1,26 @@
 """Testing a plug: the real runner over a store in memory. It needs no server and no AWS."""
 
 import sys
-from collections.abc import Iterable, Sequence
-from typing import Any, Literal
+from collections.abc import Iterable
+from functools import partial
+from typing import TYPE_CHECKING, Any, Literal
 
 from plugstate._api.agents import Agent, plain_agent
+from plugstate._api.embedding import Setup, open_entries
 from plugstate._client.memory import Crash, MemorySession
-from plugstate._config.entries import Entry, check_entries
+from plugstate._config.entries import Entry
 from plugstate._contract.manifest import RecordName
 from plugstate._contract.wire.exported import ExportedRecord
 from plugstate._contract.wire.sessions import SetAside
 from plugstate._contract.wire.state import InterruptedCreate, Orphan, Record, Version
 from plugstate._plugs.plug import Plug
-from plugstate._runner.job import Host, Job, RunOptions, RunResult
+from plugstate._runner.job import Host, Job, RunAgent, RunOptions, RunResult
 from plugstate._runner.lease import Claim, HeldRun
 from plugstate._runner.runner import run_job
 from plugstate.errors import RunFailed
+
+if TYPE_CHECKING:
+    from plugstate._api.auditing import Finding
 
 __all__ = ["MemoryStateStore", "PlugHarness", "RunResult"]
 
@@ -85,14 +90,14 @@ class MemoryStateStore:
 
 
 class PlugHarness:
-    """Runs one plug, or a list of entries, as if they were blaise.yml. Each call is a fresh run.
+    """Runs one plug, a list of entries, or the blaise.yml at a path. Each call is a fresh run.
 
     `agent` runs innermost in a session run. If it has a parameter, it is given the environment.
     """
 
     def __init__(
         self,
-        plug: Plug[Any, Any] | Sequence[Entry],
+        plug: Plug[Any, Any] | Setup,
         *,
         id: str | None = None,
         store: MemoryStateStore | None = None,
@@ -104,33 +109,67 @@ class PlugHarness:
         if isinstance(plug, Plug):
             plug = [Entry(plug, id=id, inputs=inputs, moved_from=moved_from)]
         elif (id, inputs, moved_from) != (None, None, None):
-            raise TypeError("With a list of entries, give id, inputs and moved_from to each Entry.")
+            raise TypeError("With a list or a file, give id, inputs and moved_from to each entry.")
         self.store = store or MemoryStateStore()
-        self._entries = plug
+        self._setup = plug
         self._session_id = session_id
-        self._agent = plain_agent(agent or (lambda: None))
+        self._agent: Agent = agent or (lambda: None)
 
     def session(self, *, strict: bool = False) -> RunResult:
         """Raises `RunFailed` if the run fails."""
-        return self._run("session", RunOptions(strict=strict))
+        options, host = RunOptions(strict=strict), Host.for_session(self._session_id)
+        return self._run("session", options, plain_agent(self._agent), host)
 
     def teardown(
         self, *, strict: bool = False, keep_going: bool = False, only: str | None = None
     ) -> RunResult:
         """Raises `RunFailed` if the run fails."""
-        return self._run("teardown", RunOptions(strict=strict, keep_going=keep_going, only=only))
+        options = RunOptions(strict=strict, keep_going=keep_going, only=only)
+        return self._run("teardown", options, None, Host.for_session(self._session_id))
 
-    def _run(self, kind: Literal["session", "teardown"], options: RunOptions) -> RunResult:
-        agent = self._agent if kind == "session" else None
-        job = Job(check_entries(self._entries), self._session_id, kind, options, agent)
+    async def asession(self, *, strict: bool = False) -> RunResult:
+        """`session`, with async hooks and an async agent on this loop, as in `arun_session`."""
+        from plugstate._api.threaded import on_a_thread  # It imports asyncio.
 
-        def hold(host: Host) -> HeldRun:
-            run, claim = self.store._session.start(job.run_kind), Claim()
-            lease = run.heartbeat(runner_id=claim.runner_id)
-            return HeldRun(run, run, claim, lease.lease_seconds, host)
+        run = partial(self._run, "session", RunOptions(strict=strict))
+        return await on_a_thread(run, self._session_id, self._agent)
 
+    async def ateardown(
+        self, *, strict: bool = False, keep_going: bool = False, only: str | None = None
+    ) -> RunResult:
+        """`teardown`, with async hooks on this loop."""
+        from plugstate._api.threaded import on_a_thread  # It imports asyncio.
+
+        options = RunOptions(strict=strict, keep_going=keep_going, only=only)
+        return await on_a_thread(partial(self._run, "teardown", options), self._session_id)
+
+    def audit(self) -> "list[Finding]":
+        """Compare each `on_list` with the store, as `plugstate audit` does. Empty if they agree.
+
+        Raises `RunFailed` if an `on_list` fails, or if no entry has one.
+        """
+        from plugstate._api.auditing import audit_session  # It imports asyncio.
+
+        with open_entries(self._setup) as entries:
+            return audit_session(entries, self._session_id, self.store._session.listing())
+
+    def _run(
+        self,
+        kind: Literal["session", "teardown"],
+        options: RunOptions,
+        agent: RunAgent | None,
+        host: Host,
+    ) -> RunResult:
         try:
-            return run_job(job, hold, Host(), self.store._save)
+            with open_entries(self._setup) as entries:
+                job = Job(entries, self._session_id, kind, options, agent)
+                return run_job(job, partial(self._hold, job), host, self.store._save)
         except Crash as crash:
             problem = "the run crashed before its set, as the test asked."
             raise RunFailed(problem, plug=crash.name.plug, id=crash.name.id) from None
+
+    def _hold(self, job: Job, host: Host) -> HeldRun:
+        run, claim = self.store._session.start(job.run_kind), Claim()
+        lease = run.heartbeat(runner_id=claim.runner_id)
+        claim.run_id = lease.run_id
+        return HeldRun(run, run, claim, lease.lease_seconds, host)

@@ -18,7 +18,10 @@ def plain_agent(agent: Agent | None) -> RunAgent | None:
     def run(env: dict[str, str], check: Callable[[], None]) -> int:
         if agent and inspect.iscoroutine(result := call_agent(agent, env)):
             result.close()
-            raise failed("agent", "The agent is async, so it never ran. Use arun_session.")
+            raise failed(
+                "agent",
+                "The agent is async, so it never ran. Use arun_session, or asession in a test.",
+            )
         return 0
 
     return run if agent else None

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
 
 from plugstate._api.agents import Agent, plain_agent
+from plugstate._api.origin import origin_of
 from plugstate._api.service import Service, carry_out
 from plugstate._config.blaise import open_setup
 from plugstate._config.entries import CheckedEntry, Entry, check_entries
@@ -44,14 +45,15 @@ def run_session(
     **options: Unpack[SessionOptions],
 ) -> RunResult:
     """What `plugstate run` does, with `agent` in the place of COMMAND. Raises `RunFailed`."""
-    return _run("session", setup, session_id, url, options, plain_agent(agent), Host())
+    host = Host.for_session(session_id)
+    return _run("session", setup, session_id, url, options, plain_agent(agent), host)
 
 
 def run_teardown(
     setup: Setup, session_id: str, *, url: str, **options: Unpack[TeardownOptions]
 ) -> RunResult:
     """What `plugstate teardown` does. Raises `RunFailed`."""
-    return _run("teardown", setup, session_id, url, options, None, Host())
+    return _run("teardown", setup, session_id, url, options, None, Host.for_session(session_id))
 
 
 async def arun_session(
@@ -62,20 +64,20 @@ async def arun_session(
     agent: Agent | None = None,
     **options: Unpack[SessionOptions],
 ) -> RunResult:
-    """`run_session`, whose `agent` may be async. Cancelling the task stops the run."""
-    from plugstate._api.threaded import loop_agent, on_a_thread
+    """`run_session`, with async hooks and agent on this loop. Cancelling the task stops the run."""
+    from plugstate._api.threaded import on_a_thread  # It imports asyncio.
 
-    on_loop = loop_agent(agent)
-    return await on_a_thread(partial(_run, "session", setup, session_id, url, options, on_loop))
+    run = partial(_run, "session", setup, session_id, url, options)
+    return await on_a_thread(run, session_id, agent)
 
 
 async def arun_teardown(
     setup: Setup, session_id: str, *, url: str, **options: Unpack[TeardownOptions]
 ) -> RunResult:
-    """`run_teardown`. Cancelling the task stops the run."""
-    from plugstate._api.threaded import on_a_thread
+    """`run_teardown`, with async hooks on this loop. Cancelling the task stops the run."""
+    from plugstate._api.threaded import on_a_thread  # It imports asyncio.
 
-    return await on_a_thread(partial(_run, "teardown", setup, session_id, url, options, None))
+    return await on_a_thread(partial(_run, "teardown", setup, session_id, url, options), session_id)
 
 
 def _run(
@@ -92,16 +94,19 @@ def _run(
         raise TypeError(f"run_{kind}() got an unexpected keyword argument {min(unknown)!r}")
     if isinstance(wait := keywords.get("wait"), int | float):
         keywords = {**keywords, "wait": timedelta(seconds=wait)}
-    options = RunOptions(**keywords)
+    origin = None
+    if kind == "session" and isinstance(setup, str | PathLike) and keywords.get("token") is None:
+        origin = origin_of(Path(setup))
+    options = RunOptions(**keywords, origin=origin)
     try:
         service = Service(url)
     except PlugstateError as error:
         raise RunFailed(str(error)) from None
-    with _entries(setup) as entries:
+    with open_entries(setup) as entries:
         return carry_out(service, Job(entries, session_id, kind, options, agent), host)
 
 
-def _entries(setup: Setup) -> AbstractContextManager[Sequence[CheckedEntry]]:
+def open_entries(setup: Setup) -> AbstractContextManager[Sequence[CheckedEntry]]:
     if isinstance(setup, str | PathLike):
         return open_setup(Path(setup), embedded=True)
     return nullcontext(check_entries(setup))

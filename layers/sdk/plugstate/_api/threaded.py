@@ -1,27 +1,42 @@
-"""A run for an event loop. Hooks are synchronous, so the runner gets a thread of its own."""
+"""A run for an event loop. The runner is synchronous, so each run gets a thread of its own."""
 
 import asyncio
 import inspect
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextvars import copy_context
+from typing import TypeVar
 
 from plugstate._api.agents import Agent, call_agent
-from plugstate._runner.job import Host, RunAgent, RunResult
+from plugstate._remote.tasks import await_on
+from plugstate._runner.job import Host, RunAgent
 
-_CHECK_SECONDS = 0.05
+_T = TypeVar("_T")
 
 
-async def on_a_thread(run: Callable[[Host], RunResult]) -> RunResult:
+class Cancelled(BaseException):
+    """Unwinds the hooks of a run whose task was cancelled."""
+
+
+async def on_a_thread(
+    run: Callable[[RunAgent | None, Host], _T], session_id: str, agent: Agent | None = None
+) -> _T:
     """A first cancel stops the run as a first signal does, and waits for it. A second does not."""
-    host = Host()
-    result: Future[RunResult] = Future()
+    loop = asyncio.get_running_loop()
+    host = Host.for_session(session_id, loop)
+    result: Future[_T] = Future()
     result.set_running_or_notify_cancel()
+
+    def run_agent(env: dict[str, str], check: Callable[[], None]) -> int:
+        """An async agent runs on the loop, and is cancelled if the run is lost or stopped."""
+        if agent and inspect.isawaitable(work := call_agent(agent, env)):
+            await_on(loop, work, host.stopper, check)
+        return 0
 
     def work() -> None:
         try:
-            result.set_result(run(host))
+            result.set_result(run(run_agent if agent else None, host))
         except BaseException as error:
             result.set_exception(error)
 
@@ -31,7 +46,7 @@ async def on_a_thread(run: Callable[[Host], RunResult]) -> RunResult:
     try:
         await asyncio.wait([ended])
     except asyncio.CancelledError:
-        ended.add_done_callback(lambda _: _warn_of_failure(ended, host))
+        ended.add_done_callback(lambda _: _warn_of_failure(ended.exception(), host))
         host.stopper.request(Cancelled())
         try:
             await asyncio.wait([ended])
@@ -41,44 +56,7 @@ async def on_a_thread(run: Callable[[Host], RunResult]) -> RunResult:
     return ended.result()
 
 
-class Cancelled(BaseException):
-    """Unwinds the hooks of a run whose task was cancelled."""
-
-
-def _warn_of_failure(ended: asyncio.Future[RunResult], host: Host) -> None:
+def _warn_of_failure(error: BaseException | None, host: Host) -> None:
     """The caller gets `CancelledError`, and the failure may say where a value was saved."""
-    if isinstance(error := ended.exception(), Exception):
+    if isinstance(error, Exception):
         host.warn(f"The cancelled run failed. {error}")
-
-
-def loop_agent(agent: Agent | None) -> RunAgent | None:
-    """An async agent runs on the caller's loop, and is cancelled if the run is lost or stopped."""
-    loop = asyncio.get_running_loop()
-
-    def run(env: dict[str, str], check: Callable[[], None]) -> int:
-        if agent and inspect.isawaitable(work := call_agent(agent, env)):
-            _await_on(loop, work, check)
-        return 0
-
-    return run if agent else None
-
-
-def _await_on(
-    loop: asyncio.AbstractEventLoop, work: Awaitable[object], check: Callable[[], None]
-) -> None:
-    async def start() -> asyncio.Future[object]:
-        return asyncio.ensure_future(work)
-
-    task = asyncio.run_coroutine_threadsafe(start(), loop).result()
-    done = threading.Event()
-    loop.call_soon_threadsafe(task.add_done_callback, lambda _: done.set())
-    try:
-        while not done.wait(_CHECK_SECONDS):
-            check()
-    except BaseException:
-        # The hooks may remove what the agent is using, so it must have ended before they unwind.
-        loop.call_soon_threadsafe(task.cancel)
-        while not (done.wait(_CHECK_SECONDS) or loop.is_closed()):
-            pass
-        raise
-    task.result()
