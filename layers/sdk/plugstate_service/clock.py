@@ -1,5 +1,6 @@
-"""The time, behind a seam so that tests can move it."""
+"""The time and pauses, in a class so that tests can replace them."""
 
+import random
 import time
 
 
@@ -10,3 +11,7 @@ class Clock:
 
     def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
+
+    def back_off(self, failures: int) -> None:
+        """Pause for a random time, which grows with the failures so far up to 0.4 s."""
+        self.sleep(random.uniform(0, min(0.4, 0.005 * 2**failures)))

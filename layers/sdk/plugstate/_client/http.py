@@ -3,6 +3,7 @@
 import os
 import ssl
 from collections.abc import Mapping
+from functools import cached_property
 from http.cookiejar import DefaultCookiePolicy
 from pathlib import Path
 
@@ -21,7 +22,6 @@ class HttpTransport:
 
     def __init__(self, *, timeout: float = DEFAULT_TIMEOUT, use_proxy: bool = True) -> None:
         self._timeout = (min(_CONNECT_TIMEOUT, timeout), timeout)
-        self._bundle = os.environ.get(_CA_BUNDLE) or None
         self._session = requests.Session()
         self._session.trust_env = use_proxy
         # Without an auth of its own, requests replaces Authorization with a ~/.netrc entry.
@@ -32,9 +32,9 @@ class HttpTransport:
             self._session.mount(scheme, HTTPAdapter(pool_maxsize=_CONNECTIONS_KEPT))
 
     def __call__(self, url: str, headers: Mapping[str, str], body: bytes) -> Response:
-        bundle = self._bundle if url.startswith("https:") else None
+        setting, bundle = self._ca_bundle if url.startswith("https:") else (None, None)
         if bundle and not Path(bundle).exists():
-            raise OSError(None, f"{_CA_BUNDLE} names {bundle}, which does not exist")
+            raise OSError(None, f"TLS failed: {setting} names {bundle}, which does not exist")
         try:
             reply = self._session.post(
                 url,
@@ -46,15 +46,36 @@ class HttpTransport:
             )
         except requests.exceptions.SSLError as error:
             raise OSError(None, self._explain(error)) from error
-        return Response(reply.status_code, reply.content, reply.headers.get("Retry-After"))
+        retry_after, date = reply.headers.get("Retry-After"), reply.headers.get("Date")
+        return Response(reply.status_code, reply.content, retry_after, date)
+
+    @cached_property
+    def _ca_bundle(self) -> tuple[str, str | None]:
+        """The setting that names the CAs to trust, and the file, found as the AWS CLI finds it."""
+        if bundle := os.environ.get(_CA_BUNDLE):
+            return _CA_BUNDLE, bundle
+        return "ca_bundle in the AWS profile", _bundle_of_profile()
 
     def _explain(self, error: BaseException) -> str:
         while not isinstance(error, ssl.SSLError) and error.__context__:
             error = error.__context__
         cause = getattr(error, "verify_message", None) or getattr(error, "reason", None)
+        setting, bundle = self._ca_bundle
         advice = (
-            f"{_CA_BUNDLE} names {self._bundle}, which must hold the server's CA in PEM format"
-            if self._bundle
+            f"{setting} names {bundle}, which must hold the server's CA in PEM format"
+            if bundle
             else f"if your network has a CA of its own, set {_CA_BUNDLE} to its PEM file"
         )
         return f"TLS failed: {str(cause or type(error).__name__).rstrip('.')}; {advice}"
+
+
+def _bundle_of_profile() -> str | None:
+    # Imported here because botocore is slow to load, and a local stack has no TLS.
+    from botocore.exceptions import BotoCoreError
+    from botocore.session import Session
+
+    try:
+        return Session().get_scoped_config().get("ca_bundle") or None
+    except BotoCoreError:
+        # A runner with a token needs no profile. For other callers, signing reports a bad one.
+        return None

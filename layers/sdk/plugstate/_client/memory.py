@@ -41,6 +41,7 @@ class MemorySession:
         self.records: dict[RecordName, Content] = {}
         self.kept: dict[Place, tuple[RecordName, VersionInfo, Content]] = {}
         self.revision = 0
+        self.torn_down = False
         self.run: MemoryRun | None = None
         self.runs_started = 0
         self.fail_next_write = False
@@ -50,6 +51,8 @@ class MemorySession:
         """Supersedes the active run, if there is one."""
         self.end_run()
         self.runs_started += 1
+        if kind != "maintenance":
+            self.torn_down = False
         self.run = MemoryRun(self, f"run_{self.runs_started}", kind)
         return self.run
 
@@ -134,6 +137,8 @@ class MemoryRun:
         self._fail_if_asked()
         if key in self._session.records:
             self._session.keep(key, why or "cleared")
+        if self._session.torn_down:
+            self._session.archive = self._session.archive.without_ring_of(key)
         return self._session.commit(manifest)
 
     def forget_set_aside(self, id: str, plug: str, revisions: Iterable[int]) -> Written:
@@ -191,6 +196,7 @@ class MemoryRun:
                 )
                 # The run ends first, so that its markers outlive the records.
                 session.commit(manifest.end_run().remove(*manifest.owned))
+                session.torn_down = True
             session.end_run()
             self._outcome = outcome
         return EndedRun(run_id=self._run_id, outcome=outcome)

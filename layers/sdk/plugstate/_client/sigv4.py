@@ -37,12 +37,17 @@ class Signer:
 
         from botocore.auth import SigV4Auth
         from botocore.awsrequest import AWSRequest
-        from botocore.exceptions import BotoCoreError, ClientError
+        from botocore.exceptions import BotoCoreError, ClientError, MissingDependencyException
 
         request = AWSRequest("POST", url, data=body)
         try:
             credentials, region = self._identity
             SigV4Auth(credentials.get_frozen_credentials(), "execute-api", region).add_auth(request)
+        except MissingDependencyException as error:
+            raise PlugstateError(
+                "Install botocore[crt] in plugstate's environment: a profile made by `aws login` "
+                f"needs it. Nothing was sent to {self._url}."
+            ) from error
         # botocore raises a bare RuntimeError when refreshed credentials are still expired.
         except (BotoCoreError, ClientError, RuntimeError) as error:
             raise PlugstateError(

@@ -5,6 +5,7 @@ import json
 import random
 import time
 from collections.abc import Callable, Mapping
+from email.utils import parsedate_to_datetime
 from typing import NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
@@ -19,6 +20,7 @@ DEFAULT_TIMEOUT = 30.0
 DEFAULT_ATTEMPTS = 6
 _FIRST_PAUSE = 0.2
 _LONGEST_PAUSE = 5.0
+_MAX_SKEW_MINUTES = 5
 _PASSING = {"internal_error", "teardown_pending", "unavailable"}
 _OUTDATED = "The service is older than this client: deploy the service first."
 
@@ -27,6 +29,7 @@ class Response(NamedTuple):
     status: int
     body: bytes
     retry_after: str | None = None
+    date: str | None = None
 
 
 Transport = Callable[[str, Mapping[str, str], bytes], Response]
@@ -118,7 +121,7 @@ class Caller:
             response = self._transport(url, headers, body)
         except OSError as error:
             cause = error.strerror or type(error).__name__
-            advice = "" if cause.startswith(("TLS", "AWS_CA")) else " Check the URL and network."
+            advice = "" if cause.startswith("TLS") else " Check the URL and network."
             return NoAnswer("unavailable", f"No reply from {self.url} ({cause}).{advice}")
         if response.status != 200:
             return _refusal(response, url)
@@ -146,14 +149,22 @@ def _refusal(response: Response, url: str) -> ApiError:
         case {"error": {"code": str(code), "message": str(message), **details}}:
             error = ApiError(code, message, **{str(name): each for name, each in details.items()})
         case _:
-            error = _gateway_refusal(response.status, url)
+            error = _gateway_refusal(response, url)
     if response.retry_after and response.retry_after.isdecimal():
         error.details["retryAfter"] = int(response.retry_after)
     return error
 
 
-def _gateway_refusal(status: int, url: str) -> NoAnswer:
+def _gateway_refusal(response: Response, url: str) -> NoAnswer:
     """API Gateway's own replies. Their text is dropped: it can quote the request's headers."""
+    status = response.status
+    if status in (401, 403) and abs(minutes := _minutes_ahead(response)) >= _MAX_SKEW_MINUTES:
+        return NoAnswer(
+            "forbidden",
+            f"Correct this machine's clock: it is {abs(minutes)} minutes "
+            f"{'ahead of' if minutes > 0 else 'behind'} API Gateway's, which refused the call to "
+            f"{url}. A signature is valid for only a few minutes.",
+        )
     if status in (401, 403):
         return NoAnswer(
             "forbidden",
@@ -165,9 +176,17 @@ def _gateway_refusal(status: int, url: str) -> NoAnswer:
     if status == 413:
         return NoAnswer("value_too_large", "API Gateway refused the request for its size.")
     advice = "Check the URL."
-    if status == 404 and url.endswith(".history"):
-        advice = _OUTDATED
+    if status == 404 and (url.endswith(".history") or "/scopes/" in url):
+        advice = "Check the URL, or deploy the service first: an older one lacks this route."
     return NoAnswer("invalid_request", f"{url} answered {status}, not as plugstate. {advice}")
+
+
+def _minutes_ahead(response: Response) -> int:
+    """How far this machine's clock is ahead of the server's, or 0 if the reply does not say."""
+    try:
+        return round((time.time() - parsedate_to_datetime(response.date or "").timestamp()) / 60)
+    except (ValueError, OverflowError):
+        return 0
 
 
 def given(**fields: object) -> dict[str, object]:

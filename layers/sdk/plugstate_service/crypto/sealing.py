@@ -26,13 +26,21 @@ class Cipher:
 
     def seal(self, name: RecordName, content: Content) -> Sealed:
         value = self._encrypt(content.value, name)
-        return Sealed(value, content.inputs and self._encrypt(content.inputs, _inputs(name, value)))
+        others = {
+            field: self._encrypt(text, _beside(name, value, field))
+            for field, text in content._asdict().items()
+            if text and field != "value"
+        }
+        return Sealed(value, others)
 
     def open(self, name: RecordName, sealed: Sealed) -> Content | None:
         """None if `sealed` is not what `seal` made for this record."""
         try:
-            inputs = sealed.inputs and self._decrypt(sealed.inputs, _inputs(name, sealed.value))
-            return Content(self._decrypt(sealed.value, name), inputs)
+            others = {
+                field: self._decrypt(blob, _beside(name, sealed.value, field))
+                for field, blob in sealed.others.items()
+            }
+            return Content(self._decrypt(sealed.value, name), **others)
         except self._rejections:
             return None
 
@@ -49,6 +57,6 @@ class Cipher:
         return to_json((_FORMAT, self._session_id, *part))
 
 
-def _inputs(name: RecordName, sealed_value: bytes) -> tuple[str, ...]:
-    """The manifest's digest covers only the value, so the inputs are bound to its nonce."""
-    return *name, "inputs", sealed_value[:_NONCE_BYTES].hex()
+def _beside(name: RecordName, sealed_value: bytes, field: str) -> tuple[str, ...]:
+    """The manifest's digest covers only the value, so each other field is bound to its nonce."""
+    return *name, field, sealed_value[:_NONCE_BYTES].hex()

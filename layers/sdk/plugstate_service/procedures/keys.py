@@ -38,19 +38,32 @@ def rewrap(env: Environment, caller: IamCaller, request: KeysRequest) -> RewrapP
     damaged = {use.session_id for use in uses if use.key_id == UNKNOWN_KEY}
     moved, failed = 0, []
     for done, use in enumerate(stale, start=1):
-        try:
-            _rewrap_session(env, use.session_id)
-            if use.session_id in damaged:
-                raise unreadable.altered_data_key(None)
-            moved += 1
-        except ApiError as error:
+        problem = _try_rewrap(env, use.session_id)
+        if not problem and use.session_id in damaged:
+            problem = unreadable.altered_data_key(None).message
+        if problem:
             failed.append(
-                RewrapFailure(session_id=use.session_id, key_id=use.key_id, message=error.message)
+                RewrapFailure(session_id=use.session_id, key_id=use.key_id, message=problem)
             )
+        else:
+            moved += 1
         if done < len(stale) and (done == SESSIONS_PER_PAGE or env.clock.now() > deadline):
             cursor = use.cursor
             break
     return RewrapPage(current_key_id=current, moved=moved, failed=failed, cursor=cursor)
+
+
+def _try_rewrap(env: Environment, session_id: str) -> str | None:
+    """Return what went wrong, if anything did, so that the other sessions can still be moved."""
+    try:
+        _rewrap_session(env, session_id)
+    except ApiError as error:
+        return error.message
+    except Exception as error:
+        env.telemetry.log_fault(error, session_id=session_id)
+        env.telemetry.metric("ServerErrors")
+        return f"Look for request {env.telemetry.request_id} in the logs: the service failed."
+    return None
 
 
 def _rewrap_session(env: Environment, session_id: str) -> None:

@@ -9,6 +9,11 @@ from plugstate_service.rules.head import Change, Head, Teardown
 from plugstate_service.runtime.environment import Environment
 from plugstate_service.runtime.function import Function
 
+# One batch can use most of the 1,000 write units that a partition allows each second. So a
+# throttled batch is normal, and is sent again a second later.
+_PAUSE_SECONDS = 1
+_ATTEMPTS_PER_BATCH = 4
+
 
 class ScheduledSweep(Function):
     """Sweeps whatever the stream lost, and reports the age of the oldest teardown that is left."""
@@ -45,6 +50,16 @@ def _sweep(env: Environment, session_id: str, fence: str) -> None:
     def decide(head: Head | None, now: int) -> Change | None:
         return records.sweep(head, fence)
 
-    head = env.writer.write(session_id, decide)
-    while head and head.teardown and head.teardown.fence == fence:
-        head = env.writer.write(session_id, decide)
+    failures = 0
+    while True:
+        try:
+            head = env.writer.write(session_id, decide)
+        except ApiError as error:
+            failures += 1
+            if error.code != "unavailable" or failures == _ATTEMPTS_PER_BATCH:
+                raise
+            env.clock.sleep(_PAUSE_SECONDS)
+        else:
+            if not (head and head.teardown and head.teardown.fence == fence):
+                return
+            failures = 0

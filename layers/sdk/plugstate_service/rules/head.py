@@ -28,10 +28,11 @@ class WrappedKey(NamedTuple):
 
 
 class Sealed(NamedTuple):
-    """A record's value and the digests of its inputs, each encrypted."""
+    """A record's `Content`, with each field encrypted."""
 
     value: bytes
-    inputs: bytes | None = None
+    others: Mapping[str, bytes] = {}
+    """The other fields that the record has, by name."""
 
 
 class StoredVersion(NamedTuple):

@@ -36,7 +36,7 @@ def aws_environment(
 ) -> Environment:
     """`variables` are those of template.yaml, and `connect` gives a service's boto3 client."""
     return Environment(
-        lambda: DynamoTable(connect("dynamodb"), variables["TABLE_NAME"]),
+        lambda: DynamoTable(connect("dynamodb"), variables["TABLE_NAME"], clock),
         lambda: Kms(
             connect("kms"),
             envelope_key_arn=variables["ENVELOPE_KEY_ARN"],

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from botocore.exceptions import ClientError
 
 from plugstate_service.aws import error_code, passing_faults
+from plugstate_service.clock import Clock
 from plugstate_service.rules.refusals import unavailable
 from plugstate_service.storage.attributes import attribute
 from plugstate_service.storage.table import Clause, Contended, Item, Page, Refused, View
@@ -28,6 +29,7 @@ _SCANS: dict[View, dict[str, Any]] = {
     },
 }
 _BATCH = 100
+_MAX_FRUITLESS_BATCHES = 8
 _REFUSED = {"ConditionalCheckFailed", "ConditionalCheckFailedException"}
 _CONTENDED = {
     "ProvisionedThroughputExceeded",
@@ -38,9 +40,10 @@ _CONTENDED = {
 
 
 class DynamoTable:
-    def __init__(self, client: DynamoDBClient, name: str) -> None:
+    def __init__(self, client: DynamoDBClient, name: str, clock: Clock | None = None) -> None:
         self._client = client
         self._name = name
+        self._clock = clock or Clock()
 
     def get(self, key: Item) -> Item | None:
         with _faults():
@@ -50,24 +53,29 @@ class DynamoTable:
 
     def get_many(self, keys: Sequence[Item]) -> list[Item]:
         found: list[Item] = []
-        left = list(keys)
+        left, throttled, fruitless = list(keys), 0, 0
         while left:
+            batch, rest = left[:_BATCH], left[_BATCH:]
             with _faults():
                 reply = self._client.batch_get_item(
-                    RequestItems={self._name: {"Keys": left[:_BATCH], "ConsistentRead": True}}
+                    RequestItems={self._name: {"Keys": batch, "ConsistentRead": True}}
                 )
-            unread = [key for each in reply["UnprocessedKeys"].values() for key in each["Keys"]]
-            if len(unread) == len(left[:_BATCH]):
-                raise unavailable("DynamoDB is throttling reads")
             found += reply["Responses"].get(self._name, [])
-            left = [*unread, *left[_BATCH:]]
+            unread = [key for each in reply["UnprocessedKeys"].values() for key in each["Keys"]]
+            fruitless += len(unread) == len(batch)
+            if fruitless == _MAX_FRUITLESS_BATCHES:
+                raise unavailable("DynamoDB is throttling reads")
+            if unread:
+                throttled += 1
+                self._clock.back_off(throttled)
+            left = [*unread, *rest]
         return found
 
     def snapshot(self, keys: Sequence[Item]) -> list[Item | None]:
         gets: list[Any] = [{"Get": {"TableName": self._name, "Key": key}} for key in keys]
         with _faults():
             replies = self._client.transact_get_items(TransactItems=gets)["Responses"]
-        return [reply.get("Item") for reply in replies]
+        return [reply.get("Item") if reply else None for reply in replies]
 
     def query(self, session_id: str, *, before: str) -> Iterator[Item]:
         request: dict[str, Any] = {

@@ -6,6 +6,7 @@ from typing import NamedTuple, get_args
 
 from pydantic_core import from_json
 
+from plugstate._contract.content import Content
 from plugstate._contract.history import SET_ASIDE_MS, Place, VersionInfo
 from plugstate._contract.limits import MAX_LEASE_SECONDS
 from plugstate._contract.manifest import RecordName
@@ -61,12 +62,7 @@ def record_name(sort_key: str) -> RecordName | None:
 
 def record_item(session_id: str, key: RecordName, sealed: Sealed, now: int) -> Item:
     size = len(sealed.value) - SEAL_BYTES
-    attributes: dict[str, int | bytes | None] = {
-        "sealed": sealed.value,
-        "inputs": sealed.inputs,
-        "size": size,
-        "at": now,
-    }
+    attributes: dict[str, int | bytes] = {**_sealed_attributes(sealed), "size": size, "at": now}
     return make_item(session_id, record_sort_key(key), attributes)
 
 
@@ -78,7 +74,15 @@ def read_sealed(item: Item) -> Sealed:
     """Empty for an item that is not a record of this format, which then fails its digest."""
     if not is_current(item):
         return Sealed(b"")
-    return Sealed(item.get("sealed", {}).get("B", b""), item.get("inputs", {}).get("B"))
+    blobs = {name: value["B"] for name, value in item.items() if value.get("B")}
+    others = {
+        field: blobs[field] for field in Content._fields if field != "value" and field in blobs
+    }
+    return Sealed(blobs.get("sealed", b""), others)
+
+
+def _sealed_attributes(sealed: Sealed) -> dict[str, bytes]:
+    return {"sealed": sealed.value, **sealed.others}
 
 
 def place_sort_key(place: Place) -> str:
@@ -97,8 +101,7 @@ def kept_item(session_id: str, place: Place, kept: StoredVersion) -> Item:
     attributes: dict[str, str | int | bytes | None] = {
         "id": kept.name.id,
         "plug": kept.name.plug,
-        "sealed": kept.sealed.value,
-        "inputs": kept.sealed.inputs,
+        **_sealed_attributes(kept.sealed),
         "key": kept.key.blob,
         "keyId": kept.key.key_id,
         "revision": kept.info.revision,

@@ -1,6 +1,5 @@
 """The one write path: read the head, decide, commit on condition, and on a refusal read again."""
 
-import random
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -29,7 +28,7 @@ def until_steady(clock: Clock, attempt: Callable[[int], _T]) -> _T:
     """Call `attempt` with the time, and again for as long as another write gets in its way."""
     for number in range(ATTEMPTS):
         if number:
-            clock.sleep(random.uniform(0, min(0.4, 0.005 * 2**number)))
+            clock.back_off(number)
         with suppress(Refused, Contended):
             return attempt(clock.now())
     raise unavailable("The session is being written to from elsewhere, or is throttled")

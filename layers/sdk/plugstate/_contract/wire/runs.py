@@ -28,13 +28,15 @@ class StartRequest(SessionRequest):
     lease_seconds: LeaseSeconds = DEFAULT_LEASE_SECONDS
     supersede: bool = False
     labels: Labels | None = None
-    runner_id: Id | None = Field(None, description="Claims the run at once, as a heartbeat would.")
+    runner_id: Id | None = Field(
+        default=None, description="Claims the run at once, as a heartbeat would."
+    )
     if_idle_since: AwareDatetime | None = Field(
-        None, description="Refuse with `not_idle` if a session run ended after this time."
+        default=None, description="Refuse with `not_idle` if a session run ended after this time."
     )
     origin: ReportedOrigin | None = None
     read_only: bool = Field(
-        False,
+        default=False,
         description="Write nothing, and return a token that can call `list` and `history` for a "
         "minute. The session must exist, and may have an active run.",
     )
@@ -44,7 +46,7 @@ class HeartbeatRequest(SessionRequest):
     runner_id: Id | None = None
     lease_seconds: LeaseSeconds | None = None
     kind: Kind | None = Field(
-        None, description="Refuse, and claim nothing, unless it is the run's."
+        default=None, description="Refuse, and claim nothing, unless it is the run's."
     )
 
 
@@ -60,7 +62,9 @@ class ReportedFailure(Request):
 
 class FinishRequest(SessionRequest):
     outcome: Verdict
-    runner_id: Id | None = Field(None, description="Refuse if another runner has claimed the run.")
+    runner_id: Id | None = Field(
+        default=None, description="Refuse if another runner has claimed the run."
+    )
     failure: ReportedFailure | None = None
 
 
@@ -93,7 +97,7 @@ class Lease(Reply):
     expires_at: datetime
     lease_seconds: int
     heartbeat_seconds: int | float | None = Field(
-        None,
+        default=None,
         description="How often to heartbeat. It is at most a third of the lease, and a whole "
         "number unless the lease is under three seconds. A service before 1.2 leaves it out.",
     )

@@ -14,12 +14,14 @@ from plugstate._contract.wire.state import InterruptedCreate, Orphan
 class ListSessionsRequest(Request):
     state: SessionState | None = None
     with_orphans: bool = Field(
-        False, description="Only sessions with orphans or interrupted creates."
+        default=False, description="Only sessions with orphans or interrupted creates."
     )
     idle_since: AwareDatetime | None = Field(
-        None, description="Only sessions whose last run ended by this time."
+        default=None, description="Only sessions whose last run ended by this time."
     )
-    labels: Labels | None = Field(None, description="Only sessions with all of these labels.")
+    labels: Labels | None = Field(
+        default=None, description="Only sessions with all of these labels."
+    )
     limit: Annotated[int, Field(ge=1, le=MAX_PAGE_SIZE)] = 100
     cursor: str | None = None
 
@@ -31,7 +33,9 @@ class RecordInfo(Reply):
     plug: str
     size: int | None
     updated_at: datetime | None
-    maybe_deleted: bool = Field(False, description="A teardown began on it, and did not clear it.")
+    maybe_deleted: bool = Field(
+        default=False, description="A teardown began on it, and did not clear it."
+    )
 
 
 class OrphanInfo(Orphan, RecordInfo):
@@ -65,7 +69,9 @@ class RunInfo(Reply):
     ended_at: datetime | None
     outcome: Outcome | None
     failure: Failure | None = None
-    started_by: str | None = Field(None, description="The ARN of the caller of `runs.start`.")
+    started_by: str | None = Field(
+        default=None, description="The ARN of the caller of `runs.start`."
+    )
     origin: Origin | None = None
 
 
@@ -91,7 +97,7 @@ class SessionView(Reply):
     last_outcome: Outcome | None = None
     found_unreadable: Failure | None = None
     origin: Origin | None = Field(
-        None, description="That of the last session run that gave one. It does not expire."
+        default=None, description="That of the last session run that gave one. It does not expire."
     )
 
 
@@ -114,12 +120,12 @@ class SessionSummary(Reply):
     labels: dict[str, str] = Field(default_factory=dict)
     maybe_deleted_count: int = 0
     found_unreadable: Failure | None = Field(
-        None,
+        default=None,
         description="The failure of a run that got `state_unreadable`. It stays until the record "
         "that it names is set or cleared, or the next session run or teardown starts.",
     )
     unreadable: bool = Field(
-        False,
+        default=False,
         description="The session's own item in the table is damaged, so the other fields may be "
         "wrong. `sessions.get` says which item it is.",
     )

@@ -46,7 +46,8 @@ class RecordRequest(WriteRequest):
 
 class ChangeRequest(RecordRequest):
     keep_marker: bool = Field(
-        False, description="Keep this run's marker, since another create is still under way."
+        default=False,
+        description="Keep this run's marker, since another create is still under way.",
     )
 
 
@@ -58,7 +59,7 @@ class SetRequest(ChangeRequest):
         "`inputs_changed` set it aside.",
     )
     inputs: Digests | None = Field(
-        None,
+        default=None,
         description="A digest of each of the plug's inputs, by name, in at most 2,048 bytes. "
         "Without it, the record keeps those that it has.",
     )
@@ -69,7 +70,7 @@ class ClearRequest(ChangeRequest):
         "cleared", description="`dropped` and `inputs_changed` set the value aside."
     )
     set_aside: list[int] | None = Field(
-        None,
+        default=None,
         max_length=MAX_SET_ASIDE_PER_RECORD,
         description="Remove the set-aside values of these revisions instead of the record.",
     )
@@ -91,7 +92,7 @@ class ReportedOrphan(NamedRecord):
 class ReportOrphansRequest(WriteRequest):
     orphans: list[ReportedOrphan] = Field(fail_fast=True)
     tearing_down: list[NamedRecord] | None = Field(
-        None,
+        default=None,
         max_length=MAX_RECORDS,
         description="The records whose resources this run is about to delete. In a teardown run "
         "it defaults to all that are not orphans.",
@@ -166,7 +167,7 @@ class Listing(Reply):
     revision: int
     inputs: list[RecordInputs] = Field(default_factory=list)
     maybe_deleted: list[MaybeDeleted] = Field(default_factory=list)
-    active_run: ActiveRun | None = Field(None, description="Given to a read-only run only.")
+    active_run: ActiveRun | None = Field(default=None, description="Given to a read-only run only.")
     creating: list[InterruptedCreate] = Field(
         default_factory=list,
         description="The creates that `activeRun` has announced and not recorded yet.",
