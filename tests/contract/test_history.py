@@ -111,3 +111,41 @@ def test_history_and_inputs_follow_a_move(state):
 
     assert (history(state), history(state, "old")) == ([(1, "replaced")], [])
     assert inputs(state) == {"db": {"project": "aaa"}}
+
+
+@pytest.mark.parametrize(
+    ("reopen", "kept"), [(False, []), (True, [(2, "cleared"), (1, "replaced")])]
+)
+def test_an_orphan_that_is_cleared_in_a_torn_down_session_leaves_no_history(start, reopen, kept):
+    state, _ = start()
+    state.set("db", "p", 1)
+    state.set("db", "p", 2)
+    teardown, run = start("teardown")
+    teardown.report_orphans([Orphan(id="db", plug="p", reason="removed")])
+    run.finish("succeeded")
+    if reopen:
+        start()
+
+    state, _ = start("maintenance")
+    state.clear("db", "p")
+
+    assert history(state) == kept
+
+
+def test_a_write_can_keep_the_marker_of_a_create_that_is_still_under_way(start):
+    state, _ = start()
+    for id in ("set", "cleared", "done"):
+        state.mark_creating(id, "p")
+    state.set("set", "p", 1, keep_marker=True)
+    state.clear("cleared", "p", keep_marker=True)
+    state.set("done", "p", 1)
+
+    assert sorted(each.id for each in start()[0].list().interrupted) == ["cleared", "set"]
+
+
+def test_a_set_can_drop_the_value_that_it_replaces_so_that_it_outlasts_teardown(start):
+    state, _ = start()
+    state.set("db", "p", "whole")
+    state.set("db", "p", "part", why="dropped")
+
+    assert history(tear_down(start)) == [("whole", "dropped")]

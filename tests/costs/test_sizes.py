@@ -8,14 +8,14 @@ from bench.workloads import RUN_ID, RUNNER_ID, SESSION_ID, TYPICAL
 
 @pytest.fixture
 def run(service):
-    run = service.start(SESSION_ID, runId=RUN_ID)
+    run = service.start(SESSION_ID, runId=RUN_ID, origin={"commit": "a" * 64, "file": "x" * 512})
     run.heartbeat(runnerId=RUNNER_ID).ok()
     for id, plug, value in TYPICAL.records():
         run.set(id, value, plug).ok()
     return run
 
 
-def test_a_head_of_ten_records_is_one_write_unit(service, run):
+def test_a_head_of_ten_records_is_one_write_unit_whatever_its_runs_origin(service, run):
     head = service.table.head(SESSION_ID)
     assert head["records"] == {"N": "10"}
     as_on_aws = head | {"key": {"B": bytes(WRAPPED_KEY_BYTES)}}

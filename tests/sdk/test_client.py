@@ -1,5 +1,7 @@
 import socket
 import threading
+import time
+from email.utils import formatdate
 
 import pytest
 from botocore.credentials import Credentials
@@ -158,3 +160,28 @@ def test_missing_credentials_get_a_message(service, monkeypatch):
 
     with pytest.raises(PlugstateError, match="Set up AWS credentials"):
         IamClient("https://api.example", transport=service.transport).sessions.list()
+
+
+def refusal_of(url, response):
+    with pytest.raises(ApiError) as refused:
+        IamClient(url, transport=lambda *_: response).sessions.list()
+    return refused.value
+
+
+@pytest.mark.parametrize(
+    ("minutes", "advice"),
+    [(0, "credentials"), (20, "20 minutes behind"), (-90, "90 minutes ahead")],
+)
+def test_a_403_names_the_clock_if_it_is_far_off(minutes, advice):
+    date = formatdate(time.time() + 60 * minutes, usegmt=True)
+
+    error = refusal_of(URL, Response(403, b'{"message":"Forbidden"}', date=date))
+
+    assert (error.code, advice in error.message) == ("forbidden", True)
+    assert ("clock" in error.message) == bool(minutes)
+
+
+def test_a_service_without_scopes_is_called_outdated():
+    error = refusal_of(f"{URL}/scopes/shop", Response(404, b'{"message":"Not Found"}'))
+
+    assert "deploy the service first" in error.message

@@ -68,6 +68,29 @@ def test_the_ca_that_aws_ca_bundle_names_is_trusted(pem, monkeypatch):
         assert HttpTransport(use_proxy=False)(url, {}, b"hello").body == b"hello"
 
 
+def test_the_ca_bundle_of_the_aws_profile_is_trusted(pem, monkeypatch, tmp_path):
+    (tmp_path / "config").write_text(f"[profile work]\nca_bundle = {pem}\n")
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
+    monkeypatch.setenv("AWS_PROFILE", "work")
+
+    with serving(pem) as url:
+        assert HttpTransport(use_proxy=False)(url, {}, b"hello").body == b"hello"
+
+
+def test_a_runner_without_aws_needs_no_valid_profile(pem, monkeypatch):
+    monkeypatch.setenv("AWS_PROFILE", "missing")
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(pem))
+    monkeypatch.setenv("no_proxy", "localhost")
+
+    with serving(pem) as url:
+        assert HttpTransport()(url, {}, b"hello").body == b"hello"
+
+
+def test_a_reply_says_what_time_the_server_has():
+    with serving() as url:
+        assert HttpTransport(use_proxy=False)(url, {}, b"").date.endswith(" GMT")
+
+
 @pytest.mark.parametrize(
     ("bundle", "message"),
     [
@@ -110,6 +133,19 @@ def test_credentials_that_stay_expired_get_a_message():
 
     with pytest.raises(PlugstateError, match=r"still expired.*Set up AWS credentials"):
         Signer(url, region="eu-north-1", credentials=credentials)(url, b"")
+
+
+def test_a_profile_of_aws_login_is_told_what_to_install(monkeypatch, tmp_path):
+    config = "[profile work]\nlogin_session = arn:aws:iam::123456789012:user/me\n"
+    (tmp_path / "config").write_text(config)
+    monkeypatch.setenv("AWS_CONFIG_FILE", str(tmp_path / "config"))
+    monkeypatch.setenv("AWS_PROFILE", "work")
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.setattr("botocore.credentials.EC", None)
+    url = "https://localhost.example"
+
+    with pytest.raises(PlugstateError, match=r"^Install botocore\[crt\].*`aws login`"):
+        Signer(url, region=None, credentials=None)(url, b"")
 
 
 def test_signing_for_a_local_stack_does_not_import_botocore():

@@ -107,3 +107,11 @@ def test_a_head_of_a_later_format_is_refused_and_left_alone(service, run):
 
     assert "later release" in run.set("db", "new").error["message"]
     assert service.table.head() == later
+
+
+def test_a_null_in_a_transactions_reply_is_an_item_that_does_not_exist(service, run):
+    service.dynamodb.meta.events.register(
+        "after-call.dynamodb.TransactGetItems", lambda parsed, **_: parsed.update(Responses=[None])
+    )
+
+    assert service.start(runId="new", supersede=True).values() == {"db": "old"}

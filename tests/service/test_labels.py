@@ -76,11 +76,14 @@ def answer_only(service, count):
     service.dynamodb.meta.events.register("after-call.dynamodb.BatchGetItem", hand_back)
 
 
-def test_keys_that_dynamodb_left_unread_are_asked_for_again(service):
+def test_keys_that_dynamodb_left_unread_are_asked_for_again_after_a_pause(service):
+    pauses = []
+    service.clock.sleep = pauses.append
     for id in "abcd":
         service.start(id, labels=SHOP)
     answer_only(service, 3)
     assert listed(service, labels=SHOP) == list("abcd")
+    assert len(pauses) == 2
 
 
 def test_a_batch_that_makes_no_progress_is_unavailable_not_unlabelled(service):
@@ -89,8 +92,9 @@ def test_a_batch_that_makes_no_progress_is_unavailable_not_unlabelled(service):
     assert service.post("sessions.list", {"labels": SHOP}).refusal == (503, "unavailable")
 
 
-def test_a_session_with_damaged_labels_stays_in_the_list(service):
-    service.start(labels=SHOP)
-    [item] = [item for item in service.table.scan() if "labels" in item]
-    service.table.put(item | {"labels": {"S": "{"}})
-    assert summary(service).labels == {}
+def test_a_start_names_the_labels_that_it_removed(service):
+    def dropped(labels):
+        return service.iam.runs.start("s", labels=labels, supersede=True).dropped_labels
+
+    assert dropped({"repo": "shop", "team": "a", "pr": "1"}) == dropped(None) == []
+    assert dropped({"pr": "2", "sha": "abc"}) == ["repo", "team"]

@@ -136,3 +136,47 @@ def test_a_failure_holds_no_free_text_and_belongs_to_a_failed_run(service, outco
     assert refused.refusal == (400, "invalid_request")
     assert "free text" not in refused.error["message"]
     assert service.view()["activeRun"]
+
+
+@pytest.mark.parametrize("outcome", ["succeeded", "failed", "cancelled", "expired", "superseded"])
+def test_idle_time_counts_from_the_end_of_a_run(service, outcome):
+    def idle_since(moment):
+        return service.post("sessions.list", {"idleSince": moment}).ok()["sessions"]
+
+    run = service.start(leaseSeconds=7200)
+    service.clock.advance(7199)
+    during = now(service)
+    service.clock.advance(1 if outcome == "expired" else 0.5)
+    ended = now(service)
+    if outcome == "cancelled":
+        service.iam.runs.cancel("s", run.run_id)
+    elif outcome == "superseded":
+        service.start(kind="maintenance", supersede=True).finish().ok()
+    elif outcome != "expired":
+        run.finish(outcome).ok()
+    service.clock.advance(60)
+
+    assert idle_since(during) == []
+    assert start(service, kind="teardown", ifIdleSince=during).refusal == (409, "not_idle")
+    [listed] = idle_since(ended)
+    assert (listed["lastOutcome"], listed["lastRunAt"]) == (outcome, service.view()["lastRunAt"])
+    start(service, kind="teardown", ifIdleSince=listed["lastRunAt"]).ok()
+
+
+def test_a_session_run_that_is_still_active_is_not_idle_enough_to_supersede(service):
+    service.start()
+    began = now(service)
+    service.clock.advance(60)
+
+    assert start(service, ifIdleSince=began, supersede=True).refusal == (409, "not_idle")
+
+
+def test_a_teardown_that_expires_leaves_the_session_idle(service):
+    service.seed(db=1)
+    listed = summary(service).last_run_at
+    service.start(kind="teardown", leaseSeconds=1)
+    service.clock.advance(60)
+
+    assert [each.last_run_at for each in service.iam.sessions.list(idle_since=listed).sessions] == [
+        listed
+    ]

@@ -2,6 +2,7 @@ import pytest
 
 from plugstate._contract.limits import MAX_RECORDS
 from tests.service.looking import ciphertexts
+from tests.support.aws import cancelled
 
 WRITES = ("PutItem", "TransactWriteItems")
 
@@ -95,11 +96,29 @@ def test_one_sweep_deletes_every_batch_and_each_fits_a_transaction(service, func
     assert max(sizes) == 25
 
 
+@pytest.mark.parametrize("store", ["sqlite"])
+def test_a_sweep_waits_for_a_throttled_partition_and_raises_no_alarm(service):
+    service.seed(**{str(n): n for n in range(MAX_RECORDS)})
+    events = held_back(service)
+    service.clock.sleep = service.clock.advance
+    batches = []
+
+    def one_batch_a_second():
+        if batches and service.clock.now() < batches[-1] + 1000:
+            return cancelled("ThrottlingError")
+        return batches.append(service.clock.now())
+
+    service.aws.before("TransactWriteItems", one_batch_a_second, times=999)
+
+    assert service.stack.invoke("SweepStream", events) == {"batchItemFailures": []}
+    assert (service.view()["state"], metric(service, "SweepFailures")) == ("torn_down", [])
+
+
 def test_a_sweep_that_fails_is_handed_back_and_counted(service):
     service.seed(db=1)
     events = held_back(service)
     service.clock.advance(600)
-    service.aws.fail(WRITES, "ThrottlingException", times=2)
+    service.aws.fail(WRITES, "ThrottlingException", times=99)
 
     [failure] = service.stack.invoke("SweepStream", events)["batchItemFailures"]
     service.stack.invoke("SweepSchedule", {})
