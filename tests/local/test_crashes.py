@@ -15,6 +15,7 @@ from tests.support.service import Service
 pytestmark = pytest.mark.slow
 
 SESSIONS = [f"s{n}" for n in range(8)]
+DEV = ["dev", "--port=0", "--aws-port=0"]
 BLOWS = 36
 SIGNALS = [signal.SIGKILL] * 3 + [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
 SUSPENSIONS = [signal.SIGTSTP, signal.SIGSTOP]
@@ -45,7 +46,7 @@ def test_no_acknowledged_write_is_lost(tmp_path):
         return [int(line) for line in (tmp_path / f"{session}.counts").read_text().split()]
 
     def start(name):
-        words = ["dev", "--port=0"] if name == "dev" else ["run", "--session", name, "--supersede"]
+        words = DEV if name == "dev" else ["run", "--session", name, "--supersede"]
         with (tmp_path / f"{name}.log").open("w") as log:
             running[name] = subprocess.Popen(
                 [PLUGSTATE, *words], cwd=tmp_path, stdout=log, stderr=log, process_group=0

@@ -12,14 +12,15 @@ from io import StringIO
 import pytest
 
 from plugstate import ApiError, Client, IamClient, PlugstateError
+from plugstate._client.http import HttpTransport
 from plugstate_cli.local import template
 from plugstate_cli.local.disk.faults import StoreFault
 from plugstate_cli.local.folder import DataFolder
-from plugstate_cli.local.host import serve
-from plugstate_cli.local.sqlite.stack import FUNCTIONS
+from plugstate_cli.local.host import serve_moto, serve_sqlite
+from plugstate_cli.local.sqlite.table import SqliteTable
 from plugstate_cli.local.transport import URL, LocalTransport
 from tests.support.cli import ROOT
-from tests.support.service import STORES, FakeClock, Run, Service
+from tests.support.service import SIGV4, STORES, FakeClock, Run, Service
 
 PAGE = 4096
 
@@ -43,7 +44,14 @@ def values(state):
 
 
 def dev(folder):
-    return serve(folder, port=0, aws_port=0, log=StringIO())
+    return serve_sqlite(folder, port=0, log=StringIO())
+
+
+def dev_on_moto(folder):
+    return serve_moto(folder, port=0, aws_port=0, log=StringIO())
+
+
+both_kinds_of_dev = pytest.mark.parametrize("dev", [dev, dev_on_moto])
 
 
 @pytest.fixture
@@ -57,7 +65,7 @@ def folder(tmp_path):
 
 def test_the_routes_and_keys_are_the_templates():
     with Service(store="sqlite") as service:
-        routes = {("POST", path): service.stack.route("POST", path) for path in FUNCTIONS}
+        routes = {where: service.stack.route(*where) for where in template.routes()}
         keys = {key.name: (key.usage, key.spec) for key in service.stack.database.stored_keys()}
 
     assert routes == {
@@ -86,22 +94,89 @@ def test_either_store_opens_the_others_values_and_tokens_in_a_released_folder(tm
         assert service.start("open", supersede=True).values() == released != {}
 
 
-def test_a_run_loses_no_write_when_dev_starts_and_stops_under_it(folder):
+@both_kinds_of_dev
+def test_a_run_loses_no_write_when_dev_starts_and_stops_under_it(folder, dev):
     with Command(folder) as command:
         state = command.start()
         with dev(folder) as urls:
-            assert len(IamClient(urls.api).sessions.get("s").records) == 1  # Now in moto's memory.
+            assert len(IamClient(urls["API"]).sessions.get("s").records) == 1
             state.set("during", "p", 2)
-            assert len(IamClient(urls.api).sessions.get("s").records) == 2
+            assert len(IamClient(urls["API"]).sessions.get("s").records) == 2
         state.set("after", "p", 3)
 
         assert values(state) == {"db": 1, "during": 2, "after": 3}
 
 
-def test_dev_does_not_start_in_the_middle_of_a_request(folder, monkeypatch):
+@both_kinds_of_dev
+def test_dev_serves_a_scope_and_takes_no_encoded_slash_for_a_slash(folder, dev):
+    def start(path, session="shop/1"):
+        headers = {"Authorization": SIGV4, "Content-Type": "application/json"}
+        body = json.dumps({"sessionId": session}).encode()
+        return HttpTransport(use_proxy=False)(urls["API"] + path, headers, body).status
+
+    with dev(folder) as urls:
+        assert start("/scopes/shop%2Fv1/runs.start") == 404
+        assert start("/scopes%2Fshop/v1/runs.start") == 404
+        assert start("/scopes/shop%2F1/v1/runs.start", "shop/1/2") == 400
+        assert start("/scopes/shop/v1/keys.status") == 404
+        assert start("/scopes/other/v1/runs.start") == 403
+        assert start("/scopes/shop/v1/runs.start") == 200
+
+
+def test_a_scan_gives_the_sessions_with_a_prefix_page_by_page(folder):
+    inside = ["shop/", "shop/a", "shop/é", "shop/\U0010fffd"]
+    with Service(folder.open(), store="sqlite") as service:
+        for session in ["shop", "shop0", "Shop/a", *inside]:
+            service.start(session)
+        table = SqliteTable(service.stack.database)
+        first = table.scan("sessions", None, 3, "shop/")
+        second = table.scan("sessions", first[1], 3, "shop/")
+
+    assert [item["pk"]["S"] for item in first.items + second.items] == inside
+
+
+def test_moto_does_not_start_in_the_middle_of_a_request(folder, monkeypatch):
     monkeypatch.setattr("plugstate_cli.local.folder._DEV_WAITS_SECONDS", 0.1)
 
-    with folder.share(), pytest.raises(PlugstateError, match="locked"), dev(folder):
+    with folder.share(), pytest.raises(PlugstateError, match="locked"), dev_on_moto(folder):
+        pass
+
+
+def test_plain_dev_shares_the_folder_with_requests_and_with_another_dev(folder):
+    with folder.share(), dev(folder) as first, dev(folder) as second, folder.share() as holder:
+        IamClient(first["API"]).runs.start("new")
+
+        assert IamClient(second["API"]).sessions.get("new").active_run
+        assert holder is None
+
+
+def test_plain_dev_writes_nothing_while_moto_holds_the_folder(folder):
+    with dev(folder) as plain:
+        iam = IamClient(plain["API"], attempts=1)
+        with dev_on_moto(folder) as urls:
+            with pytest.raises(ApiError, match=urls["API"]):
+                iam.runs.start("new")
+            with pytest.raises(PlugstateError, match=urls["API"]):
+                open_by_dev(folder)
+
+        assert [each.session_id for each in iam.sessions.list().sessions] == ["s"]
+
+
+@pytest.mark.parametrize(
+    ("name", "changed"),
+    [
+        ("moto.dynamodb.models.DynamoDBBackend.get_table", None),
+        ("moto.kms.utils._serialize_encryption_context", lambda encryption_context: b"other"),
+        ("moto.dynamodb.models.table.StreamShard.add", lambda *_: None),
+    ],
+    ids=["raises", "wraps keys in another way", "loses writes"],
+)
+def test_a_moto_that_has_changed_is_refused_with_the_versions_that_work(
+    folder, monkeypatch, name, changed
+):
+    monkeypatch.setattr(name, changed)
+
+    with pytest.raises(PlugstateError, match=r"Install 'moto>=5\.1\.22,<="), dev_on_moto(folder):
         pass
 
 
@@ -122,7 +197,12 @@ def open_by_dev(folder):
         pass
 
 
-@pytest.mark.parametrize("opening", [open_by_command, open_by_dev])
+def open_by_moto(folder):
+    with dev_on_moto(folder):
+        pass
+
+
+@pytest.mark.parametrize("opening", [open_by_command, open_by_dev, open_by_moto])
 def test_opening_a_folder_finishes_its_sweeps_and_deletes_what_has_expired(folder, opening):
     clock = FakeClock()
     clock.advance(-31 * 86_400)
@@ -235,17 +315,18 @@ def test_a_write_is_kept_after_a_plug_has_read_the_database_file(folder):
         assert count_elsewhere() == before + 1
 
 
-@pytest.mark.parametrize("under_dev", [False, True], ids=["alone", "under dev"])
-def test_a_full_disk_is_one_lasting_error(folder, monkeypatch, under_dev):
-    def connect(*args, real=sqlite3.connect, **kwargs):
-        db = real(*args, **kwargs)
-        db.execute("PRAGMA max_page_count = 1")  # No more pages than it has.
+@pytest.mark.parametrize("under_moto", [False, True], ids=["alone", "under moto"])
+def test_a_full_disk_is_one_lasting_error(folder, monkeypatch, under_moto):
+    def connect(name, real=sqlite3.connect, **options):
+        db = real(name, **options)
+        if name != ":memory:":
+            db.execute("PRAGMA max_page_count = 1")  # No more pages than it has.
         return db
 
     monkeypatch.setattr(sqlite3, "connect", connect)
     with Command(folder) as command:
-        if under_dev:
-            command.enter_context(dev(folder))
+        if under_moto:
+            command.enter_context(dev_on_moto(folder))
         state = command.start()
         with pytest.raises(StoreFault, match="is full"):
             state.set("db", "p", "x" * 16_000)

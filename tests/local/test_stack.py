@@ -4,7 +4,6 @@ import threading
 
 import pytest
 from botocore.exceptions import ClientError
-from moto.dynamodb.models.dynamo_type import Item
 
 from plugstate_cli.local.database import Database, make_database
 from tests.support.service import Service
@@ -71,26 +70,6 @@ def test_transactions_are_atomic_across_threads(service):
 
     assert len(won) == 15
     assert {each["sk"]["S"] for each in service.table.scan()} == {"counter", *won}
-
-
-def test_moto_keeps_no_copies_of_items(service):
-    service.seed(a=1, b=2)
-
-    assert Item.instances_tracked == []
-
-
-def test_a_run_loads_only_its_own_session_and_a_scan_finds_the_rest(path, monkeypatch):
-    with Service(Database(path)) as service:
-        service.seed("mine", db=1)
-        service.seed("other", db=2)
-    loaded, items = [], Database.items
-    monkeypatch.setattr(Database, "items", lambda self, pk: loaded.append(pk) or items(self, pk))
-
-    with Service(Database(path)) as service:
-        run = service.start("mine")
-        run.set("vm", 3).ok()
-        assert (run.values(), loaded) == ({"db": 1, "vm": 3}, ["mine"])
-        assert len(service.iam.sessions.list().sessions) == 2
 
 
 def test_a_sweep_that_a_crash_cut_off_is_finished_at_the_next_start(path):

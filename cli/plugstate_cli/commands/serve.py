@@ -46,36 +46,51 @@ def dashboard(target: Target, port: int) -> None:
 @click.command()
 @click.option("--port", type=options.PORT, default=4580, show_default=True, help="The API's port.")
 @click.option(
-    "--aws-port", type=options.PORT, default=0, help="moto's port.  [default: a free one]"
+    "--dashboard-port",
+    type=options.PORT,
+    default=0,
+    help="The dashboard's port.  [default: a free one]",
+)
+@click.option(
+    "--aws-port",
+    type=options.PORT,
+    help="Run on moto's DynamoDB and KMS, and serve them at this port. 0 picks one.",
 )
 @options.data
-def dev(port: int, aws_port: int, data: Path | None) -> None:
-    """Serve the local stack on 127.0.0.1, on moto's DynamoDB and KMS, with a dashboard.
+def dev(port: int, dashboard_port: int, aws_port: int | None, data: Path | None) -> None:
+    """Serve the local stack on 127.0.0.1, with a dashboard.
 
-    Other commands need no server. Use this for a client of your own, or to look at the table with
-    an AWS client. While it runs, commands with the same data folder send their requests to it.
+    Other commands need no server. Use this for a client of your own, or with --aws-port to look at
+    the table with an AWS client. Other commands can use the same data folder while it runs.
 
     It is for development: any process on this machine can reach it, and its keys lie in the folder.
 
     \b
     Example:
-      plugstate dev --port 4580 --aws-port 4582
+      plugstate dev --port 4580 --dashboard-port 4581
     """
     from plugstate._client.iam_client import IamClient
     from plugstate_cli.dashboard import dashboard_view
+    from plugstate_cli.local.disk.suspension import postpone_suspension
     from plugstate_cli.local.folder import DataFolder
-    from plugstate_cli.local.host import serve
+    from plugstate_cli.local.host import serve_moto, serve_sqlite
     from plugstate_cli.local.loopback import LoopbackServer
 
     where = location.locate(data, None, may_make=True)
     folder = DataFolder(where.path)
     if not folder.has_store():
         where.make_store(folder)
-    signal.signal(signal.SIGTSTP, lambda *_: say(_NOT_SUSPENDED))
-    with serve(folder, port=port, aws_port=aws_port, log=sys.stderr) as urls:
-        view = dashboard_view(IamClient(urls.api), ["--data", str(where.path)])
-        with closing(LoopbackServer(view)) as page:
-            show(f"API        {urls.api}\nAWS        {urls.aws}\nDashboard  {page.url}")
+    if aws_port is None:
+        postpone_suspension()
+        serving = serve_sqlite(folder, port=port, log=sys.stderr)
+    else:
+        signal.signal(signal.SIGTSTP, lambda *_: say(_NOT_SUSPENDED))
+        serving = serve_moto(folder, port=port, aws_port=aws_port, log=sys.stderr)
+    with serving as urls:
+        view = dashboard_view(IamClient(urls["API"]), ["--data", str(where.path)])
+        with closing(LoopbackServer(view, dashboard_port)) as page:
+            lines = (f"{name:<11}{url}" for name, url in (urls | {"Dashboard": page.url}).items())
+            show("\n".join(lines))
             _wait_for_stop()
 
 

@@ -1,38 +1,44 @@
-"""moto's DynamoDB and KMS, made from the template and filled from the database."""
+"""moto's DynamoDB and KMS, made from the template and filled from the database.
+
+It calls moto's server in this process, through the APIs of AWS. What those cannot do is in
+`moto_internals`.
+"""
 
 import itertools
 import json
 import os
 import threading
-from base64 import b64encode
-from datetime import datetime
+from collections.abc import Iterator
 from functools import cache
 from io import BytesIO
 from typing import Any
+from urllib.parse import urlsplit
 
 import botocore.session
 from botocore.awsrequest import AWSResponse
 from botocore.config import Config
-from moto.core.request import Request
-from moto.dynamodb.models import dynamodb_backends
-from moto.dynamodb.responses import DynamoHandler
-from moto.dynamodbstreams.responses import DynamoDBStreamsHandler
-from moto.kms.models import kms_backends
-from moto.kms.responses import KmsResponse
+from moto.server import create_backend_app  # type: ignore[attr-defined]
 from urllib3 import HTTPResponse
+from werkzeug.test import Client
+from werkzeug.wrappers import Request
 
-from plugstate_cli.local import moto_repairs, template
-from plugstate_cli.local.database import Database, StoredKey
+from plugstate.errors import PlugstateError
+from plugstate_cli.local import moto_internals, template
+from plugstate_cli.local.database import Database
 from plugstate_service.aws import CLIENT_CONFIG
 
 REGION = "us-east-1"
 STACK_NAME = "plugstate-local"
 
-_RESPONDERS: dict[str, Any] = {
-    "dynamodb": DynamoHandler,
-    "dynamodbstreams": DynamoDBStreamsHandler,
-    "kms": KmsResponse,
+_TARGETS = {
+    "dynamodb": "DynamoDB_20120810",
+    "dynamodbstreams": "DynamoDBStreams_20120810",
+    "kms": "TrentService",
 }
+_TABLE_SHAPE = ("KeySchema", "AttributeDefinitions", "GlobalSecondaryIndexes", "BillingMode")
+_BATCH_ITEMS = 25
+# Not Authorization or User-Agent, from which moto would take the client's region.
+_HEADERS_FOR_MOTO = {"accept", "content-type", "smithy-protocol", "x-amz-target"}
 
 # moto's backends are global, so each emulator of a process takes an account of its own.
 _accounts = itertools.count(123456789012)
@@ -40,23 +46,16 @@ _accounts = itertools.count(123456789012)
 
 class Emulator:
     def __init__(self, database: Database) -> None:
-        self.account = str(next(_accounts))
+        self.account = os.environ.get("MOTO_ACCOUNT_ID") or str(next(_accounts))
         self.lock = threading.RLock()
+        """moto has no lock of its own, and a transaction must be atomic across threads."""
         self.outputs = {"AWS::StackName": STACK_NAME}
         """What `Ref` and `GetAtt` give for the resources made here."""
         self._database = database
         self._clients: dict[str, Any] = {}
-        self._stream_position = 0
-        self._kms = kms_backends[self.account][REGION]
-        self._dynamodb = dynamodb_backends[self.account][REGION]
         self._key_names: dict[str, str] = {}
         self._make_keys()
-        self._table = self._make_table()
-
-    def close(self) -> None:
-        with self.lock:
-            self._kms.reset()
-            self._dynamodb.reset()
+        self._iterator = self._make_table()
 
     def client(self, service: str) -> Any:
         """A boto3 client whose calls are answered in this process, whatever the shell has set."""
@@ -68,81 +67,106 @@ class Emulator:
                 )
             return self._clients[service]
 
-    def dispatch(self, service: str, request: Request) -> tuple[int, dict[str, Any], bytes]:
-        with self.lock:
-            responder = _RESPONDERS[service]()
-            # Whichever account and region a client signs for, it means this stack.
-            responder.get_current_account = lambda: self.account
-            responder.get_region_from_url = lambda *_: REGION
-            status, headers, body = responder._dispatch(request)
-            moto_repairs.forget_instances()
-        return status, headers, body.encode() if isinstance(body, str) else body
+    def dispatch(self, service: str, request: Request) -> tuple[int, dict[str, str], bytes]:
+        """Whichever account and region a client signs for, it reaches this stack's."""
+        return self._send(service, request.path, dict(request.headers), request.get_data())
 
     def save_stream(self) -> None:
         """Put every change since the last call into the database, with the sweeper's events."""
         with self.lock:
-            new = self._table.stream_shard.items[self._stream_position :]
-            if new:
-                records = json.loads(json.dumps([each.to_json() for each in new], default=_plain))
+            records, iterator = [], self._iterator
+            read = "dynamodbstreams", "GetRecords"
+            while (page := self._call(*read, ShardIterator=iterator, Limit=1000))["Records"]:
+                records += page["Records"]
+                iterator = page["NextShardIterator"]
+            if records:
                 self._database.apply(records, filter(template.stream_consumer().wants, records))
-                self._stream_position += len(new)
+                self._iterator = iterator
 
     def save_keys(self) -> None:
         with self.lock:
             self._database.save_keys(
-                StoredKey(
-                    self._key_names.get(key.id, key.id),
-                    key.id,
-                    key.key_usage or "ENCRYPT_DECRYPT",
-                    key.key_spec,
-                    key.key_material,
-                    key.enabled,
-                )
-                for key in self._kms.keys.values()
+                key._replace(name=self._key_names.get(key.id, key.id))
+                for key in moto_internals.read_keys(self.account, REGION)
             )
 
+    def _send(
+        self, service: str, path: str, headers: dict[str, Any], body: bytes
+    ) -> tuple[int, dict[str, str], bytes]:
+        sent = {name: value for name, value in headers.items() if name.lower() in _HEADERS_FOR_MOTO}
+        with self.lock:
+            reply = _moto_server(service).post(
+                path,
+                base_url=f"https://{service}.{REGION}.amazonaws.com",
+                headers={"x-moto-account-id": self.account, **sent},
+                data=body,
+            )
+        reply.headers.remove("Access-Control-Allow-Origin")  # moto lets in every web page.
+        return reply.status_code, dict(reply.headers), reply.data
+
+    def _call(self, service: str, operation: str, **parameters: object) -> Any:
+        """Without boto3, since the database holds items in the JSON that goes over the wire."""
+        headers = {
+            "Content-Type": "application/x-amz-json-1.0",
+            "X-Amz-Target": f"{_TARGETS[service]}.{operation}",
+        }
+        status, _, body = self._send(service, "/", headers, json.dumps(parameters).encode())
+        if status != 200:
+            raise PlugstateError(f"moto answered {operation} with status {status}.")
+        return json.loads(body or "{}")
+
     def _answer(self, service: str, request: Any) -> AWSResponse:
-        received = Request.from_primitives(
-            request.method, request.url, request.headers, request.body
-        )
-        status, headers, body = self.dispatch(service, received)
+        sent = {
+            name: value.decode() if isinstance(value, bytes) else value
+            for name, value in request.headers.items()
+        }
+        status, headers, body = self._send(service, urlsplit(request.url).path, sent, request.body)
         raw = HTTPResponse(BytesIO(body), preload_content=False)
         return AWSResponse(request.url, status, headers, raw)  # type: ignore[arg-type]
 
     def _make_keys(self) -> None:
-        for each in self._database.stored_keys():
-            key = moto_repairs.restore_key(self._kms, each.id, each.usage, each.spec, each.material)
-            if not each.enabled:
-                self._kms.disable_key(key.id)
-            self._key_names[key.id] = each.name
-            self.outputs |= {each.name: key.id, f"{each.name}.Arn": key.arn}
+        for key in self._database.stored_keys():
+            made = self._call("kms", "CreateKey", KeyUsage=key.usage, KeySpec=key.spec)
+            arn = moto_internals.replace_key(
+                self.account, REGION, made["KeyMetadata"]["KeyId"], key
+            )
+            if not key.enabled:
+                self._call("kms", "DisableKey", KeyId=key.id)
+            self._key_names[key.id] = key.name
+            self.outputs |= {key.name: key.id, f"{key.name}.Arn": arn}
 
-    def _make_table(self) -> Any:
+    def _make_table(self) -> str:
+        """Return an iterator at the start of its stream, which begins after it is filled."""
         [(name, properties)] = template.resources("AWS::DynamoDB::Table").items()
-        table = self._dynamodb.create_table(
-            STACK_NAME,
-            schema=properties["KeySchema"],
-            attr=properties["AttributeDefinitions"],
-            global_indexes=properties["GlobalSecondaryIndexes"],
-            streams={"StreamEnabled": True, **properties["StreamSpecification"]},
-            billing_mode=properties["BillingMode"],
-            indexes=[],
-            tags=[],
-            throughput=None,
-            sse_specification=None,
-            deletion_protection_enabled=False,
-            warm_throughput=None,
-        )
-        moto_repairs.repair_transactions(self._dynamodb, table)
-        moto_repairs.repair_queries(table)
-        moto_repairs.repair_snapshots()
-        moto_repairs.load_on_demand(table, self._database.items, self._database.partitions)
-        self.outputs |= {name: table.name, f"{name}.Arn": table.table_arn}
-        return table
+        shape = {key: properties[key] for key in _TABLE_SHAPE}
+        self._call("dynamodb", "CreateTable", TableName=STACK_NAME, **shape)
+        self._fill_table()
+        stream = {"StreamEnabled": True, **properties["StreamSpecification"]}
+        table = self._call(
+            "dynamodb", "UpdateTable", TableName=STACK_NAME, StreamSpecification=stream
+        )["TableDescription"]
+        moto_internals.undo_transactions_in_place(self.account, REGION, STACK_NAME)
+        self.outputs |= {name: STACK_NAME, f"{name}.Arn": table["TableArn"]}
+        arn = table["LatestStreamArn"]
+        described = self._call("dynamodbstreams", "DescribeStream", StreamArn=arn)
+        [shard] = described["StreamDescription"]["Shards"]
+        start = {"StreamArn": arn, "ShardId": shard["ShardId"], "ShardIteratorType": "TRIM_HORIZON"}
+        return str(self._call("dynamodbstreams", "GetShardIterator", **start)["ShardIterator"])
+
+    def _fill_table(self) -> None:
+        puts = ({"PutRequest": {"Item": item}} for item in self._stored_items())
+        while batch := list(itertools.islice(puts, _BATCH_ITEMS)):
+            self._call("dynamodb", "BatchWriteItem", RequestItems={STACK_NAME: batch})
+
+    def _stored_items(self) -> Iterator[dict[str, Any]]:
+        for pk in self._database.partitions():
+            yield from self._database.items(pk)
 
 
-def _plain(value: bytes | datetime) -> str | int:
-    return b64encode(value).decode() if isinstance(value, bytes) else int(value.timestamp())
+@cache
+def _moto_server(service: Any) -> Client:
+    """werkzeug's client calls the application directly. It opens no connection."""
+    return Client(create_backend_app(service), use_cookies=False)
 
 
 def _dummy_client(service: str) -> Any:

@@ -17,7 +17,7 @@ _POLL_SECONDS = 0.02
 
 
 class DataFolder:
-    """Commands share its lock, each for one request. `plugstate dev` holds it alone."""
+    """Commands share its lock, each for one request. `dev --aws-port` holds it alone."""
 
     def __init__(self, path: Path) -> None:
         self.path = path.absolute()
@@ -63,7 +63,7 @@ class DataFolder:
 
     @contextmanager
     def share(self) -> Iterator[str | None]:
-        """Give the URL of the `plugstate dev` that holds the folder, or None and keep it out."""
+        """Yield the URL of the server that holds the folder. If None, none can until the end."""
         with self._opened(self._lock) as lock:
             for _ in self._attempts(_REQUEST_WAITS_SECONDS):
                 if not _try_lock(lock, fcntl.LOCK_SH):
@@ -75,6 +75,13 @@ class DataFolder:
                 else:
                     yield None
                     return
+
+    @contextmanager
+    def share_or_refuse(self) -> Iterator[None]:
+        with self.share() as url:
+            if url:
+                raise self._served_at(url)
+            yield
 
     @contextmanager
     def hold(self) -> Iterator[None]:
@@ -103,9 +110,12 @@ class DataFolder:
                 if _try_lock(lock, fcntl.LOCK_SH):  # Only requests are in the way.
                     fcntl.flock(lock, fcntl.LOCK_UN)
                 elif url := self._published_url():
-                    raise PlugstateError(
-                        f"Another command serves {self.path} at {url}. Use that, or stop it first."
-                    )
+                    raise self._served_at(url)
+
+    def _served_at(self, url: str) -> PlugstateError:
+        return PlugstateError(
+            f"Another command serves {self.path} at {url}. Use that, or stop it first."
+        )
 
     def _dev_is_waiting(self) -> bool:
         with self._opened(self.path) as folder:

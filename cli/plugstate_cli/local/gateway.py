@@ -7,12 +7,15 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, Protocol
 from urllib.parse import unquote
 
+from plugstate._contract.procedures import PROCEDURES, SCOPE_PREFIX, Procedure
+
 MAX_PAYLOAD_BYTES = 10 * 1024 * 1024
 
 STORE_FAULT = 507
 """The status with which `plugstate dev` passes on a lasting fault of its store."""
 
-_SCOPED = re.compile(r"/scopes/(?P<scope>[^/]+)(?P<rest>/.+)")
+_ROUTES = {("POST", path): each for each in PROCEDURES.values() for path in each.paths}
+_SCOPED = re.compile(SCOPE_PREFIX.format(scope="(?P<scope>[^/]+)") + "(?P<rest>/.+)")
 _TEXT = re.compile(r"text/|application/(json|xml|javascript)")
 _CALLER = {"accountId": "123456789012", "userArn": "arn:aws:iam::123456789012:user/local"}
 
@@ -24,10 +27,20 @@ class Functions(Protocol):
     def invoke(self, function: str, event: dict[str, Any]) -> dict[str, Any]: ...
 
 
+class Settling(Functions, Protocol):
+    def settle(self) -> None:
+        """Save what the functions wrote, and sweep the teardowns that wait for it."""
+
+
 class Reply(NamedTuple):
     status: int
     headers: dict[str, str]
     body: bytes
+
+
+def find_procedure(method: str, path: str) -> Procedure | None:
+    """`path` is spelled as in a route, with `{scope}` in the place of a scope."""
+    return _ROUTES.get((method, path))
 
 
 def http_event(method: str, path: str, headers: Mapping[str, str], body: bytes) -> dict[str, Any]:
@@ -70,7 +83,7 @@ def forward(
 def _match(path: str) -> tuple[str, dict[str, str]]:
     """The path as a route spells it, and its parameters. An encoded slash separates nothing."""
     if scoped := _SCOPED.fullmatch(path):
-        return "/scopes/{scope}" + scoped["rest"], {"scope": unquote(scoped["scope"])}
+        return SCOPE_PREFIX + scoped["rest"], {"scope": unquote(scoped["scope"])}
     return path, {}
 
 

@@ -8,12 +8,13 @@ from collections.abc import Callable, Mapping
 from types import SimpleNamespace
 from typing import Any
 
-from plugstate_cli.local import template
+from plugstate_cli.local import gateway, template
 from plugstate_cli.local.database import Database
 from plugstate_cli.local.emulator import Emulator
 from plugstate_cli.local.sqlite.table import SqliteTable
 from plugstate_service.clock import Clock
-from plugstate_service.runtime.environment import Environment, Function
+from plugstate_service.runtime.environment import Environment
+from plugstate_service.runtime.function import Function
 from plugstate_service.runtime.on_aws import aws_environment
 from plugstate_service.runtime.telemetry import Telemetry
 
@@ -42,8 +43,9 @@ class Stack:
         self._idle: dict[str, deque[Environment]] = defaultdict(deque)
 
     def route(self, method: str, path: str) -> tuple[str, bool] | None:
-        route = template.routes().get((method, path))
-        return (route.function, route.iam) if route else None
+        if procedure := gateway.find_procedure(method, path):
+            return template.function_of(procedure.module), not procedure.takes_token
+        return None
 
     def invoke(self, function: str, event: dict[str, Any]) -> dict[str, Any]:
         """As in Lambda, an environment serves one function, and one invocation at a time."""
@@ -76,7 +78,6 @@ class Stack:
 
     def close(self) -> None:
         with self._settling:
-            self.emulator.close()
             self.database.close()
 
     def _deliver(self, id: int, record: dict[str, Any]) -> bool:

@@ -88,6 +88,14 @@ def handler_path(function: str) -> str:
     return str(resources("AWS::Serverless::Function")[function]["Handler"])
 
 
+@cache
+def function_of(module: str) -> str:
+    """The logical id of the function whose handler is in this module of `plugstate_functions`."""
+    functions = resources("AWS::Serverless::Function")
+    [found] = [name for name in functions if handler_path(name).split(".")[1] == module]
+    return found
+
+
 def _events(type_: str) -> list[tuple[str, dict[str, Any]]]:
     return [
         (function, event["Properties"])

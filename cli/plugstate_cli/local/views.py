@@ -2,36 +2,44 @@
 
 import json
 import re
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import TYPE_CHECKING
 
-from moto.core.request import Request as MotoRequest
 from werkzeug.wrappers import Request, Response
 
-from plugstate.errors import ApiError
+from plugstate.errors import ApiError, PlugstateError
 from plugstate_cli.local import gateway
-from plugstate_cli.local.disk.faults import StoreFault
 from plugstate_cli.local.loopback import View
-from plugstate_cli.local.stack import Stack
+
+if TYPE_CHECKING:
+    from plugstate_cli.local.stack import Stack  # It imports moto.
 
 _SIGNED_FOR = re.compile(r"/(dynamodb|kms)/aws4_request")
 
 
-def api_view(stack: Stack) -> View:
+def api_view(
+    stack: gateway.Settling, lock: Callable[[], AbstractContextManager[None]] = nullcontext
+) -> View:
+    """Each request uses the stack inside `lock()`."""
+
     def view(request: Request) -> Response:
         body = request.stream.read(gateway.MAX_PAYLOAD_BYTES + 1)
-        headers = dict(request.headers)
+        path, headers = _raw_path(request), dict(request.headers)
         try:
-            reply = gateway.forward(stack, request.method, _raw_path(request), headers, body)
-            stack.settle()
-        except StoreFault as fault:
-            return _error(gateway.STORE_FAULT, "internal_error", str(fault))
+            with lock():
+                reply = gateway.forward(stack, request.method, path, headers, body)
+                stack.settle()
         except ApiError as error:
             return _error(error.status, error.code, error.message)
+        except PlugstateError as fault:
+            return _error(gateway.STORE_FAULT, "internal_error", str(fault))
         return Response(reply.body, reply.status, reply.headers)
 
     return view
 
 
-def aws_view(stack: Stack) -> View:
+def aws_view(stack: "Stack") -> View:
     """moto's endpoint, for looking at the table and the keys with any AWS client."""
 
     def view(request: Request) -> Response:
@@ -40,10 +48,7 @@ def aws_view(stack: Stack) -> View:
             return Response("Only signed calls to DynamoDB and KMS are served here.\n", 400)
         is_stream = "DynamoDBStreams" in request.headers.get("X-Amz-Target", request.path)
         service = "dynamodbstreams" if is_stream else signed_for[1]
-        received = MotoRequest.from_primitives(
-            request.method, request.url, request.headers, request.get_data()
-        )
-        status, headers, body = stack.emulator.dispatch(service, received)
+        status, headers, body = stack.emulator.dispatch(service, request)
         stack.emulator.save_keys()
         stack.settle()
         return Response(body, status, headers)

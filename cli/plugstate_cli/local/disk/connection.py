@@ -12,6 +12,8 @@ from plugstate_service.rules.refusals import unavailable
 _T = TypeVar("_T")
 
 _BUSY_SECONDS = 5
+# Without fullfsync, a sync on macOS leaves the write in the drive's cache.
+_SETTINGS = "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA cell_size_check = ON"
 
 
 class Connection:
@@ -58,9 +60,9 @@ class Connection:
         if self._db is None:
             name = f"{self.path.absolute().as_uri()}?mode=rw" if self.path else ":memory:"
             db = sqlite3.connect(
-                name, _BUSY_SECONDS, uri=True, isolation_level=None, check_same_thread=False
+                name, timeout=_BUSY_SECONDS, uri=True, isolation_level=None, check_same_thread=False
             )
-            db.executescript("PRAGMA synchronous = FULL; PRAGMA cell_size_check = ON")
+            db.executescript(_SETTINGS)
             self._db, self._files = db, self._identify()
         return self._db
 

@@ -1,4 +1,4 @@
-"""The `Table` on SQLite. Its rows are those that `plugstate dev` saves from moto's stream."""
+"""The `Table` on SQLite. Its rows are those that `dev --aws-port` saves from moto's stream."""
 
 import json
 import operator
@@ -42,13 +42,16 @@ class SqliteTable:
 
         return (self._decode(text) for _, text in self._connection.transact(read, writes=False))
 
-    def scan(self, view: View, after: Item | None, limit: int | None = None) -> Page:
+    def scan(
+        self, view: View, after: Item | None, limit: int | None = None, prefix: str = ""
+    ) -> Page:
         limit = limit or _PAGE_ITEMS
-        start = "AND (pk, sk) > (?, ?)" if after else ""
+        # No UTF-8 text has the byte FF, so every key with the prefix sorts before the second bound.
         rows = self._connection.read(
-            f"SELECT item FROM items INDEXED BY {view} WHERE {VIEWS[view]} {start} "
-            "ORDER BY pk, sk LIMIT ?",
-            *(_key(after) if after else ()),
+            f"SELECT item FROM items INDEXED BY {view} WHERE {VIEWS[view]} "
+            "AND (pk, sk) > (?, ?) AND pk < ? || x'ff' ORDER BY pk, sk LIMIT ?",
+            *max(_key(after) if after else ("", ""), (prefix, "")),
+            prefix,
             limit,
         )
         items = [self._decode(text) for (text,) in rows]
