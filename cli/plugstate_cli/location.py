@@ -4,7 +4,7 @@ A new store has no records, so a run on the wrong one creates every resource a s
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -61,6 +61,18 @@ def locate(data: Path | None, file: Path | None, *, may_make: bool) -> Location:
         return Location((data or _default(file)).resolve(), refusal)
     except (OSError, RuntimeError) as error:  # The working folder is gone, or links form a loop.
         raise PlugstateError(f"Cannot find the data folder: {error}. Give --data.") from error
+
+
+def project_folder(flags: Sequence[str]) -> Path | None:
+    """The folder in which a suggested command finds its blaise.yml. `flags` pick the stack.
+
+    That is the folder of a local stack in its default place, or else the working folder.
+    """
+    folders = [Path()]
+    match flags:
+        case ["--data", data] if Path(data).name == DEFAULT_NAME:
+            folders.insert(0, Path(data).parent)
+    return next((each.absolute() for each in folders if (each / "blaise.yml").is_file()), None)
 
 
 def _default(file: Path | None) -> Path:

@@ -3,24 +3,26 @@
 import signal
 import sys
 
+import click
+
 from plugstate.errors import PlugstateError
 from plugstate_cli.commands.group import plugstate
 from plugstate_cli.output.terminal import OutputClosed, say, trace
 from plugstate_cli.process import foreground, signals, streams
 
 
-def main() -> None:
+def main(command: click.Command = plugstate) -> None:
     streams.open_missing()
-    status = _run()
+    status = _run(command)
     if status == 128 + signal.SIGINT:
         foreground.pass_interrupt_to_shell()
     sys.exit(status)
 
 
-def _run() -> int | str | None:
+def _run(command: click.Command) -> int | str | None:
     try:
         with signals.raised_as_stopped():
-            plugstate()
+            command()
     except SystemExit as ended:
         return ended.code
     except PlugstateError as error:

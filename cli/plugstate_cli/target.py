@@ -6,7 +6,7 @@ from typing import Any
 
 from plugstate._api import Host, RunOptions, Service
 from plugstate._client.iam_client import IamClient
-from plugstate._client.run_client import Client
+from plugstate._client.run_client import Client, PlugState
 from plugstate._client.transport import Transport
 from plugstate._contract.wire.base import Kind
 from plugstate._contract.wire.runs import StartedRun
@@ -18,11 +18,13 @@ from plugstate_cli.process.signals import STOPPER
 
 class Target:
     def __init__(self, url: str, transport: Transport | None, flags: list[str]) -> None:
+        self.url = url
         self.is_local = transport is not None
         self.flags = flags
         """What makes another command talk to the same API, from any folder."""
         self.service = Service(url, transport, flags)
         self.host = Host(say, warn, STOPPER)
+        self._is_paced = False
 
     @property
     def iam(self) -> IamClient:
@@ -30,11 +32,12 @@ class Target:
 
     def pace(self) -> None:
         """Stay within the API's throttle from here on. The local stack has none."""
-        if not self.is_local:
-            self.service = self.service.through(paced)
+        if not (self.is_local or self._is_paced):
+            self.service, self._is_paced = self.service.through(paced), True
 
-    def client(self, session_id: str, token: str) -> Client:
-        return self.service.client(session_id, token)
+    def reader(self, session_id: str) -> PlugState:
+        """Start a read-only run, which can `list` and read `history` for a minute."""
+        return self.service.reader(session_id).sessions.plug_state
 
     def start(self, session_id: str, kind: Kind, **options: Any) -> StartedRun:
         return self.service.start(session_id, kind, RunOptions(**options), self.host)

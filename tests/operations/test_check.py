@@ -39,18 +39,11 @@ def test_a_conflict_of_moves_is_a_failure(cli, service):
     assert "both ids hold a record" in cli("check --session s", status=1).out
 
 
-def test_a_busy_session_has_an_exit_status_of_its_own(cli, service):
-    cli("run --session s")
-    service.start()
-
-    assert '"s" is busy' in cli("check --all", status=3).err
-
-
 def test_an_unreadable_session_would_fail(cli, service):
     service.seed(db=1)
     service.table.delete(service.table.record("db"))
 
-    assert '"s" is unreadable' in cli("check --all", status=1).err
+    assert '"s": it is left out' in cli("check --all", status=1).err
 
 
 def test_check_wants_one_session_or_all(cli):

@@ -32,8 +32,8 @@ def test_a_restored_value_swaps_places_with_the_current_one(cli, service):
 
     assert (list(first), second["value"]) == (["revision", "value", "at", "why"], "second")
     assert stored(service) == {DB: "first"}
-    assert re.search(r'WHY +VALUE\n.* replaced +"third"\n', cli("history s db").out)
-    assert "only in the history" in done.err
+    assert re.search(r'WHY +VALUE\n.* inputs_changed +"third"\n', cli("history s db").out)
+    assert "is set aside" in done.err
     assert "may be deleted already" in done.err
 
 

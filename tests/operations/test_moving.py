@@ -55,23 +55,42 @@ def test_all_that_a_record_holds_moves_to_another_stack(cli, service):
         assert cli("export --session s").out == exported
 
 
-def test_export_names_the_sessions_that_it_lacks_and_goes_on(cli, service):
-    for session in ("busy", "damaged", "fine"):
+def test_export_includes_busy_sessions_and_names_them_and_those_that_it_lacks(cli, service):
+    for session in ("busy", "damaged", "fine", "working"):
         service.seed(session, db=session)
     service.start("busy")
+    service.start("working")
     service.table.delete(service.table.record("db", session="damaged"))
 
     done = cli("export", status=1)
 
-    assert [json.loads(each)["value"] for each in done.out.splitlines()] == ["fine"]
-    assert '"busy" is busy' in done.err
-    assert '"damaged" is unreadable' in done.err
+    values = [json.loads(each)["value"] for each in done.out.splitlines()]
+    assert values == ["busy", "fine", "working"]
+    assert re.search(r'"busy": it had an active run(.*\n)+.*1 more session: "working"', done.err)
+    assert '"damaged": it is left out' in done.err
+
+
+def test_import_counts_what_it_stored_in_a_session_that_ran_out_of_room(cli, service):
+    lines = [line(id=f"db{number}", reason="removed") for number in range(101)]
+
+    assert "100 stored, 1 failed" in cli("import --from -", input="\n".join(lines), status=1).err
+    assert len(service.view()["orphans"]) == 100
+
+
+def test_an_import_that_is_run_again_restores_the_marks_that_it_left_out(cli, service):
+    service.seed(db=1)
+
+    cli("import --from -", input=line(reason="removed", maybeDeleted=True))
+
+    state = state_of(service)
+    assert [each["reason"] for each in state["orphans"]] == ["removed"]
+    assert state["maybeDeleted"] == [{"id": "db", "plug": "acme/p"}]
 
 
 def test_export_says_what_does_not_move_and_starts_no_run_in_an_empty_session(cli, service):
     interrupt(service)
 
-    assert '"s" has 1 interrupted create, which cannot be exported' in cli("export").err
+    assert '"s": its interrupted creates cannot be exported' in cli("export").err
     assert service.view()["runCount"] == 1
 
 

@@ -127,7 +127,36 @@ def test_a_value_that_would_be_dropped_after_the_plan_is_still_caught(
 def test_a_value_that_would_not_load_is_named_in_the_plan(cli, service):
     service.seed(plug="acme/db", db={})
 
-    assert re.search("failed: .*on_migrate raised KeyError", cli("reap --only db --dry-run").out)
+    plan = cli("reap --only db --dry-run", status=1).out
+
+    assert re.search("failed: .*on_migrate raised KeyError", plan)
+
+
+def test_a_value_that_this_plug_knows_only_in_part_is_skipped(cli, service):
+    service.clock.advance(-60)
+    service.seed(plug="acme/db", db={"name": "vm-1", "disk": "disk-1"})
+
+    for mode in ("--dry-run", "--yes"):
+        assert re.search("skipped: .*disk", cli(f"reap --idle 0s {mode}", status=1).out)
+    assert len(stored(service)) == 1
+
+
+def test_an_interrupted_create_of_a_plug_that_the_file_lacks_is_skipped(cli, service):
+    service.clock.advance(-60)
+    run = service.start()
+    run.state("markCreating", id="vm", plug="acme/vm").ok()
+    run.finish("failed").ok()
+
+    assert re.search("skipped: .*interrupted create", cli("reap --idle 0s --yes", status=1).out)
+
+
+def test_a_warning_that_holds_for_many_sessions_is_said_once(cli, abandoned):
+    cli.set_up(db="db")
+
+    err = cli(f"{REAP} --force").err
+
+    assert err.count("its id is no longer in blaise.yml") == 1
+    assert '2 more sessions: "b", "c"' in err
 
 
 def test_a_hook_that_exits_stops_no_other_session(cli, abandoned, provider):

@@ -21,20 +21,34 @@ def test_labels_are_a_filter_and_a_column_that_lines_up(cli, service):
     assert narrow.endswith(r"by=\u202eme, repo=shop")
 
 
-def test_a_session_says_why_each_run_failed_however_often_it_was_exported(cli, service):
+def test_a_session_says_why_each_run_failed_however_many_maintenance_runs_followed(cli, service):
     failure = {"stage": "agent", "exitStatus": 7}
     service.start().post("runs.finish", outcome="failed", failure=failure).ok()
     for _ in range(2):
         service.start().state("markCreating", id="db", plug="acme/p").ok()
         service.clock.advance(900)
     for _ in range(10):
-        cli("export --session s")
+        service.start(kind="maintenance").finish().ok()
 
     view = cli("sessions show s").out
 
     assert re.search(r"failed +the agent failed: exit status 7", view)
     assert re.search(r"expired +its lease ran out", view)
     assert re.search(r"COUNT .*\ndb +acme/p +2 ", view)
+
+
+def test_the_steps_for_a_renamed_plug_keep_its_resource(cli, service, provider):
+    service.seed(plug="acme/old", db={"name": "kept"})
+    cli("run --session s --fail-on-orphans", status=1)
+
+    view = cli("sessions show s").out
+    show, forget = re.findall(r"plugstate (orphans .*)", view)
+    cli("import s db --plug acme/db --value", cli(show).out)
+    cli(forget, input="y\n")
+
+    assert "moved_from" not in view
+    assert "`plugstate import`" in view
+    assert (cli("run --session s --strict").err, provider.live) == ("", set())
 
 
 def commands(command=plugstate, path=()):

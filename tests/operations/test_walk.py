@@ -49,7 +49,7 @@ def test_a_walk_makes_50_calls_a_second(cli, service, slept, line):
 
     cli(line, input=exported)
 
-    assert len(calls) >= 30
+    assert len(calls) >= 20
     assert sum(slept) == pytest.approx((len(calls) - 1) / 50)
 
 

@@ -11,7 +11,6 @@ import click
 
 from plugstate.errors import PlugstateError
 from plugstate_cli.commands import options
-from plugstate_cli.commands.sessions import label_filter
 from plugstate_cli.output.phrases import count
 
 if TYPE_CHECKING:
@@ -24,13 +23,13 @@ _one_session = click.option(
 
 @click.command()
 @_one_session
-@label_filter
+@options.label_filter
 @options.with_target
 def export(target: Target, session_id: str | None, labels: dict[str, str]) -> None:
     """Print every record with its value, one JSON line each.
 
-    `plugstate import --from` stores such lines in another stack. A session that is busy or
-    unreadable is named and left out, and the exit status is then 1.
+    `plugstate import --from` stores such lines in another stack. A session with an active run is
+    included and named. One that cannot be read is left out, and the exit status is then 1.
 
     \b
     Example:
@@ -38,7 +37,7 @@ def export(target: Target, session_id: str | None, labels: dict[str, str]) -> No
       plugstate export --label repo=acme/shop > state.jsonl
     """
     from plugstate_cli.operations import exporting
-    from plugstate_cli.operations.walk import one_or_all
+    from plugstate_cli.operations.choosing import one_or_all
 
     exporting.export(target, one_or_all(target, session_id, labels))
 
@@ -46,7 +45,7 @@ def export(target: Target, session_id: str | None, labels: dict[str, str]) -> No
 @click.command()
 @_one_session
 @click.option("--all", "every", is_flag=True, help="Every session that has records.")
-@label_filter
+@options.label_filter
 @options.file
 @options.debug
 @options.with_target
@@ -61,38 +60,43 @@ def check(
     """Say what a run would do to the stored state, and change none.
 
     Each value is validated and migrated in memory, and no other hook is called. The exit status is
-    1 if a run would fail, and otherwise 3 if a session was busy and could not be checked.
+    1 if a run would fail, or if a session could not be checked.
 
     \b
     Example:
       plugstate check --all --label repo=acme/shop
     """
     from plugstate_cli.operations import checking
+    from plugstate_cli.operations.choosing import one_or_all
     from plugstate_cli.operations.loading import loaded_plugs
-    from plugstate_cli.operations.walk import one_or_all
 
     if every == (session_id is not None):
         raise click.UsageError("Give either --session S or --all.")
     with loaded_plugs(file, debug=debug) as (entries, _):
-        sessions = one_or_all(target, session_id, labels)
-        sys.exit(checking.check(target, entries, sessions, debug=debug))
+        checking.check(target, entries, one_or_all(target, session_id, labels), debug=debug)
 
 
-@click.command()
+@click.command(cls=options.Destructive)
 @click.option(
     "--idle",
-    type=options.ago,
+    type=options.unambiguous_ago,
     metavar="DURATION",
     help="Sessions with no run for this long, such as 7d. Required, except with --only.",
 )
-@label_filter
+@options.label_filter
 @options.file
 @click.option(
     "--only", type=options.id, metavar="ID", help="Tear down this entry, and leave sessions open."
 )
 @click.option("--dry-run", is_flag=True, help="Show the plan, and tear nothing down.")
 @click.option("-y", "--yes", is_flag=True, help="Do not ask.")
-@click.option("--force", is_flag=True, help="Even if that sets a value aside or leaves an orphan.")
+@click.option("--force", is_flag=True, help="Skip nothing, even if that leaves an orphan.")
+@click.option(
+    "--checkout",
+    is_flag=True,
+    help="Tear down a session that would be skipped, or fail to migrate, from the commit of its "
+    "last run. This runs that commit's code with your credentials, also under --dry-run.",
+)
 @options.debug
 @options.with_target
 def reap(
@@ -104,25 +108,32 @@ def reap(
     dry_run: bool,
     yes: bool,
     force: bool,
+    checkout: bool,
     debug: bool,
 ) -> None:
     """Tear down every open session that has been idle for long.
 
-    It shows its plan and asks. A session that is used meanwhile is left alone. One that would gain
-    an orphan or have a value set aside is skipped, since FILE is probably not the one that it ran
-    with. The exit status is 1 if a session failed or was skipped. It is safe to stop and run again.
+    It shows its plan and asks. A session that is used meanwhile is left alone. One that seems to
+    have run with another FILE or other plugs is skipped. The exit status is 1 if a session failed
+    or was skipped. It is safe to stop and run again.
 
     \b
     Example:
       plugstate reap --idle 7d --label repo=acme/shop
       plugstate reap --only cache --label repo=acme/shop     retire one plug
     """
-    from plugstate._api import RunOptions
+    from plugstate._api import RunOptions, origin_of
+    from plugstate_cli.operations import reap_plan
     from plugstate_cli.operations.loading import loaded_plugs
+    from plugstate_cli.operations.reap_checkout import Checkouts
     from plugstate_cli.operations.reaping import Reaper
 
     if idle is None and only is None:
         raise click.UsageError("Missing option '--idle'.")
+    if force and checkout:
+        raise click.UsageError("Give --force or --checkout, not both.")
+    if empty := [name for name, value in labels.items() if not value]:
+        raise click.UsageError(f"--label {empty[0]}= has no value. Is a shell variable unset?")
     if not (dry_run or yes or sys.stdin.isatty()):
         raise PlugstateError(
             "There is no terminal to ask on. Nothing was torn down. Add --dry-run to see the plan, "
@@ -134,9 +145,7 @@ def reap(
         if not yes:
             click.confirm(f"Tear down {what}{count(number, 'session')}?", abort=True, err=True)
 
-    with loaded_plugs(file, debug=debug) as (entries, _):
-        reaper = Reaper(target, entries, RunOptions(only=only, debug=debug), force)
-        if dry_run:
-            reaper.show_plan(reaper.find(labels, idle))
-        else:
-            reaper.reap(reaper.find(labels, idle), confirm)
+    with loaded_plugs(file, debug=debug) as (entries, output):
+        reaper = Reaper(target, entries, origin_of(file), RunOptions(only=only, debug=debug), force)
+        checkouts = Checkouts(reaper, file, output) if checkout else None
+        reap_plan.reap(reaper, labels, idle, checkouts, None if dry_run else confirm)

@@ -3,6 +3,7 @@
 import click
 
 from plugstate_cli.commands import (
+    audit,
     bulk,
     keys,
     options,
@@ -46,6 +47,7 @@ for command in (
     records.import_,
     bulk.export,
     bulk.check,
+    audit.audit,
     bulk.reap,
     keys.keys,
     serve.dashboard,

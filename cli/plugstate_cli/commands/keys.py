@@ -43,12 +43,19 @@ def status(target: Target, as_json: bool) -> None:
     """
     from plugstate._contract.wire.keys import KeyUsagePage
 
+    _refuse_scope(target)
     counts: Counter[str] = Counter()
+    unreadable: list[str] = []
     for page in pages(lambda cursor: target.iam.keys.status(cursor=cursor)):
         current = page.current_key_id
         counts.update({current: 0} | page.sessions_by_key)
+        unreadable += page.unreadable
+    for session_id in unreadable:
+        warn(f'session "{session_id}" is damaged, so its key is unknown.')
     if as_json:
-        total = KeyUsagePage(current_key_id=current, sessions_by_key=counts, cursor=None)
+        total = KeyUsagePage(
+            current_key_id=current, sessions_by_key=counts, cursor=None, unreadable=unreadable
+        )
         show_json(total.model_dump(mode="json"))
     else:
         rows = [(key, "current" if key == current else "previous", n) for key, n in counts.items()]
@@ -67,6 +74,7 @@ def rewrap(target: Target) -> None:
     Example:
       plugstate keys rewrap
     """
+    _refuse_scope(target)
     moved = failed = 0
     for page in pages(lambda cursor: target.iam.keys.rewrap(cursor=cursor)):
         moved, failed = moved + page.moved, failed + len(page.failed)
@@ -78,4 +86,13 @@ def rewrap(target: Target) -> None:
         raise PlugstateError(
             f"{count(failed, 'session')} could not be moved. Keep the previous keys enabled, fix "
             "the cause and run this again."
+        )
+
+
+def _refuse_scope(target: Target) -> None:
+    stack, scopes, _ = target.url.rpartition("/scopes/")
+    if scopes:
+        raise PlugstateError(
+            f"Give --url {stack}, and use credentials for the whole stack. Its keys are shared by "
+            "all scopes, so a scope's URL does not serve them."
         )

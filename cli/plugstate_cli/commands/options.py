@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -21,44 +21,86 @@ from plugstate_cli.output.phrases import SECONDS_BY_UNIT
 from plugstate_cli.output.terminal import warn
 
 _MAY_MAKE_A_STORE = {"run", "teardown", "start", "import"}
-_WALK_SESSIONS = {"export", "check", "reap", "import"}
+_MAY_BE_MONTHS = 12
+_MAY_BE_OVERRIDDEN = {"wait", "lease"}
 
 PORT = click.IntRange(0, 65_535)
 
 
-class Group(click.Group):
-    """Refuses an option whose value is missing, as in `--session $UNSET -- COMMAND`.
+class Destructive(click.Command):
+    """A command that deletes or overwrites. `Group` refuses an option of it with two values."""
 
-    click would take the next word for the value, and all such runs would share the session "--".
+
+class Group(click.Group):
+    """Refuses two command lines that click would accept, and read in a way that nobody meant.
+
+    In `--session $UNSET -- COMMAND` it would take "--" for the session, which all such runs would
+    then share. In `teardown --session a --session b` it would ignore the first.
     """
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        values: dict[click.Option, str] = {}
+        for command, option, value in self._option_values(ctx, args):
+            is_checked = isinstance(command, Destructive) and option.name not in _MAY_BE_OVERRIDDEN
+            if is_checked and not option.multiple and values.setdefault(option, value) != value:
+                raise click.UsageError(
+                    f"Option '{option.opts[-1]}' is given twice, with different values. Give one, "
+                    "and run the command again for the other."
+                )
+        return super().parse_args(ctx, args)
+
+    def _option_values(
+        self, ctx: click.Context, args: list[str]
+    ) -> Iterator[tuple[click.Command, click.Option, str]]:
         command: click.Command | None = self
         words = iter(args)
         while command and (word := next(words, "--")) != "--":
-            known = [each for each in command.params if isinstance(each, click.Option)]
-            takes_value = {name: not each.is_flag for each in known for name in each.opts}
-            if takes_value.get(word):
-                value = next(words, "")
-                if value == "--" or value.partition("=")[0] in takes_value:
-                    raise click.UsageError(
-                        f"Option '{word}' has no value. Is a shell variable unset? If \"{value}\" "
-                        f"is the value, write {word}{'=' if word.startswith('--') else ''}{value}"
-                    )
+            known = {
+                name: each
+                for each in command.params
+                if isinstance(each, click.Option)
+                for name in each.opts
+            }
+            name, joined = word.partition("=")[::2] if word[:2] == "--" else (word[:2], word[2:])
+            if (option := known.get(name)) and not option.is_flag:
+                value = joined if word != name else _check_value(name, next(words, ""), known)
+                yield command, option, value
             elif word.startswith("-"):
                 continue
             elif isinstance(command, click.Group):
                 command = command.get_command(ctx, word)
             elif not command.context_settings.get("allow_interspersed_args", True):
                 break
-        return super().parse_args(ctx, args)
+
+
+def _check_value(option: str, value: str, options: Container[str]) -> str:
+    if value == "--" or value.partition("=")[0] in options:
+        raise click.UsageError(
+            f"Option '{option}' has no value. Is a shell variable unset? If \"{value}\" is the "
+            f"value, write {option}{'=' if option.startswith('--') else ''}{value}"
+        )
+    return value
+
+
+def _not_empty(text: str) -> str:
+    if not text:
+        raise click.BadParameter("it is empty. Is a shell variable unset?")
+    return text
+
+
+def _as_utf8(text: str) -> str:
+    """Reads the bytes that the locale could not decode as UTF-8, as `command_line` spells them."""
+    try:
+        return text.encode(errors="surrogateescape").decode()
+    except UnicodeError:
+        return text
 
 
 def _name(text: str, max_bytes: int) -> str:
     from plugstate._contract.names import check_name
 
     try:
-        return check_name(text, max_bytes)
+        return check_name(_as_utf8(_not_empty(text)), max_bytes)
     except ValueError as error:  # Some releases of click print the argument instead of the reason.
         raise click.BadParameter(str(error)) from None
 
@@ -72,16 +114,14 @@ def plug_name(text: str) -> str:
 
 
 def label(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
+    name, equals, value = _as_utf8(text).partition("=")
     if not equals:
         raise click.BadParameter("write it as NAME=VALUE")
     return name, value
 
 
 def _folder(text: str) -> Path:
-    if not text:
-        raise click.BadParameter("it is empty. Is a shell variable unset?")
-    return Path(text)
+    return Path(_not_empty(text))
 
 
 def duration(text: str) -> timedelta:
@@ -93,6 +133,17 @@ def duration(text: str) -> timedelta:
 
 def ago(text: str) -> datetime:
     return datetime.now(UTC) - duration(text)
+
+
+def unambiguous_ago(text: str) -> datetime:
+    """For `reap`, where minutes in place of months would delete what is in use."""
+    number, unit = duration(text) // timedelta(minutes=1), text.strip()[-1]
+    if number and (unit == "M" or (unit == "m" and number <= _MAY_BE_MONTHS)):
+        raise click.BadParameter(
+            f"{text} may mean minutes or months. Write {number * 60}s for minutes, or "
+            f"{number * 30}d for months."
+        )
+    return ago(text)
 
 
 session = click.option(
@@ -146,11 +197,29 @@ labels = click.option(
 )
 
 
+def _by_name(_context: object, _option: object, pairs: list[tuple[str, str]]) -> dict[str, str]:
+    if len(dict(pairs)) < len(set(pairs)):
+        raise click.BadParameter("a session must match every label, so give each NAME once")
+    return dict(pairs)
+
+
+label_filter = click.option(
+    "--label",
+    "labels",
+    type=label,
+    metavar="NAME=VALUE",
+    multiple=True,
+    callback=_by_name,
+    help="Only sessions with this label. Repeatable: they must have all.",
+)
+
+
 def with_target(command: Callable[..., None]) -> Callable[..., None]:
     """Adds --url and --data, and passes the command the `Target` that they pick."""
 
     @click.option(
         "--url",
+        type=_not_empty,
         metavar="URL",
         envvar=location.URL_VARIABLE,
         show_envvar=True,
@@ -172,8 +241,6 @@ def with_target(command: Callable[..., None]) -> Callable[..., None]:
             if context.get_parameter_source("data") is ParameterSource.COMMANDLINE:
                 warn("--data is ignored, as --url or PLUGSTATE_URL picks the API.")
             target = remote_target(url.strip())
-        if context.command.name in _WALK_SESSIONS:
-            target.pace()
         command(target, **arguments)
 
     return with_options

@@ -49,7 +49,7 @@ def show(target: Target, session_id: str, id: str, plug: str | None, revision: i
     show_json(read_value(target, Wanted(session_id, id, plug), revision))
 
 
-@orphans.command()
+@orphans.command(cls=options.Destructive)
 @names_a_record
 @_revision
 @click.option("--interrupted", is_flag=True, help="The interrupted create, not the record.")

@@ -51,7 +51,7 @@ def history(target: Target, session_id: str, id: str, plug: str | None, as_json:
         show_history(found)
 
 
-@click.command()
+@click.command(cls=options.Destructive)
 @names_a_record
 @click.option(
     "--revision", type=REVISION, metavar="N", required=True, help="As `plugstate history` shows it."
@@ -60,8 +60,8 @@ def history(target: Target, session_id: str, id: str, plug: str | None, as_json:
 def restore(target: Target, session_id: str, id: str, plug: str | None, revision: int) -> None:
     """Store an earlier value of a record again.
 
-    The value that it replaces, at ID in session S, enters the history. A restored value is no
-    longer set aside. This changes nothing at the provider.
+    The value that it replaces, at ID in session S, is set aside, and the restored value
+    no longer is. This changes nothing at the provider.
 
     \b
     Example:
@@ -73,7 +73,7 @@ def restore(target: Target, session_id: str, id: str, plug: str | None, revision
     history.restore(target, Wanted(session_id, id, plug), revision)
 
 
-@click.command("import")
+@click.command("import", cls=options.Destructive)
 @click.argument("session_id", metavar="[S", type=options.id, required=False)
 @click.argument("id", metavar="ID]", type=options.id, required=False)
 @click.option("--plug", type=options.plug_name, metavar="NAME", help="The name given to Plug.")

@@ -66,7 +66,7 @@ def run(target: Target, command: tuple[str, ...], **arguments: Any) -> None:
     sys.exit(_carry_out(target, "session", command, **arguments).exit_status)
 
 
-@click.command()
+@click.command(cls=options.Destructive)
 @click.option("--keep-going", is_flag=True, help="If a plug fails, still tear down the others.")
 @click.option(
     "--only",
@@ -105,14 +105,15 @@ def _carry_out(
     labels: tuple[tuple[str, str], ...],
     **given: Any,
 ) -> RunResult:
-    from plugstate._api import TOKEN_VARIABLE, Job, RunOptions, carry_out
+    from plugstate._api import TOKEN_VARIABLE, Job, RunOptions, carry_out, origin_of
     from plugstate_cli.operations.loading import loaded_plugs
 
     # Taken out of the environment, so that no process that a plug starts inherits it.
     token = os.environ.pop(TOKEN_VARIABLE, "") or None
     if token and target.is_local:
         raise PlugstateError(f"{TOKEN_VARIABLE} is set, so --url or PLUGSTATE_URL must be too.")
-    run_options = RunOptions(token=token, labels=dict(labels), **given)
+    origin = origin_of(file) if kind == "session" and not token else None
+    run_options = RunOptions(token=token, labels=dict(labels), origin=origin, **given)
     with loaded_plugs(file, debug=run_options.debug) as (entries, output):
         agent = output.agent(command) if command else None
         return carry_out(

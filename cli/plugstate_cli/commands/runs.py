@@ -81,7 +81,7 @@ def start(
         show(run.token)
 
 
-@runs.command()
+@runs.command(cls=options.Destructive)
 @options.session
 @click.option("--run-id", type=options.id, metavar="ID", help="[default: the active run]")
 @options.as_json

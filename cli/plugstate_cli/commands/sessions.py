@@ -16,23 +16,6 @@ if TYPE_CHECKING:
     from plugstate_cli.target import Target
 
 
-def _all_of(_context: object, _option: object, pairs: list[tuple[str, str]]) -> dict[str, str]:
-    if len(dict(pairs)) < len(set(pairs)):
-        raise click.BadParameter("a session must match every label, so give each NAME once")
-    return dict(pairs)
-
-
-label_filter = click.option(
-    "--label",
-    "labels",
-    type=options.label,
-    metavar="NAME=VALUE",
-    multiple=True,
-    callback=_all_of,
-    help="Only sessions with this label. Repeatable: they must have all.",
-)
-
-
 @click.group()
 def sessions() -> None:
     """See sessions, their records and their orphans. Never a value.
@@ -45,7 +28,7 @@ def sessions() -> None:
 
 
 @sessions.command("list")
-@label_filter
+@options.label_filter
 @click.option(
     "--with-orphans", is_flag=True, help="Only those with orphans or interrupted creates."
 )
@@ -94,7 +77,7 @@ def list_(
     if as_json:
         show_json(SessionPage(sessions=found, cursor=None).model_dump(mode="json"))
     else:
-        show_sessions(found)
+        show_sessions(found, target.flags)
 
 
 @sessions.command()

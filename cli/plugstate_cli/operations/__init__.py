@@ -1,1 +1,1 @@
-"""What an operator does to stored state. Values are read and written in maintenance runs."""
+"""What an operator does to stored state: reads in read-only runs, writes in maintenance runs."""

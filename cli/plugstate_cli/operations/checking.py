@@ -7,16 +7,13 @@ from typing import NamedTuple
 from plugstate._api import CheckedEntry, Job, Preview, RunOptions, preview
 from plugstate._contract.manifest import RecordName
 from plugstate.errors import WHY, PlugstateError, name_plug
+from plugstate_cli.operations.choosing import Chosen, read_records
 from plugstate_cli.operations.naming import name_of
-from plugstate_cli.operations.walk import Chosen, Missed, read_each
 from plugstate_cli.output.phrases import count
 from plugstate_cli.output.table import show_table
 from plugstate_cli.output.tally import tallied
-from plugstate_cli.output.terminal import show, trace, warn
+from plugstate_cli.output.terminal import show, trace
 from plugstate_cli.target import Target
-
-SOME_WERE_BUSY = 3
-"""The exit status if no run would fail, as far as could be seen."""
 
 _COLUMNS = {
     "fits": "FIT",
@@ -46,27 +43,25 @@ def check(
     sessions: Iterable[Chosen],
     *,
     debug: bool,
-) -> int:
-    """Findings are shown as they come, and only their numbers are kept. Gives the exit status."""
+) -> None:
+    """Findings are shown as they come, and only their numbers are kept."""
     counts: dict[RecordName, Counter[str]] = defaultdict(Counter)
-    with_records = (session for session in sessions if session.may_hold_records)
     with tallied("session") as tally:
-        for session, listing in read_each(target, with_records):
-            session_id = session.session_id
-            if isinstance(listing, Missed):
-                why = "busy" if listing.is_busy else "unreadable"
-                warn(f'session "{session_id}" is {why}, and is not checked. {listing.error}')
-                tally[why] += 1
-                continue
-            seen = preview(Job(entries, session_id, "session", RunOptions(debug=debug)), listing)
-            _report(session_id, seen, counts)
-            tally["would fail" if seen.failure else "would run"] += 1
+        with_records = (session for session in sessions if session.may_hold_records)
+        for session, listing in read_records(target, with_records, tally):
+            job = Job(entries, session.session_id, "session", RunOptions(debug=debug))
+            seen = preview(job, listing)
+            _report(job.session_id, seen, counts)
+            for warning in seen.warnings:
+                tally.warn(job.session_id, warning)
+            tally.results["would fail" if seen.failure else "would run"] += 1
         _show_counts(counts)
-    if failing := tally["would fail"] + tally["unreadable"]:
+    if failing := tally.results["would fail"] + tally.results["unreadable"]:
         raise PlugstateError(
             f"A run would fail in {count(failing, 'session')}, named above. No record was changed."
         )
-    return SOME_WERE_BUSY if tally["busy"] else 0
+    if unchecked := tally.results["failed"]:
+        raise PlugstateError(f"{count(unchecked, 'session')} could not be checked. Try again.")
 
 
 def _report(session_id: str, seen: Preview, counts: dict[RecordName, Counter[str]]) -> None:
@@ -74,8 +69,6 @@ def _report(session_id: str, seen: Preview, counts: dict[RecordName, Counter[str
         counts[name][column] += 1
         if words:
             show(f"{session_id}: {name_plug(name.plug, name.id)}: {words}")
-    for warning in seen.warnings:
-        show(f"{session_id}: {warning}")
     problems = [each.problem for each in seen.records if each.problem]
     if seen.failure:
         trace(seen.failure)

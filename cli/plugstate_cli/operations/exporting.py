@@ -1,50 +1,43 @@
 """Writing sessions' records as lines that `import` reads."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from plugstate._contract.wire.exported import ExportedRecord
 from plugstate._contract.wire.state import Listing
 from plugstate.errors import PlugstateError
+from plugstate_cli.operations.choosing import Chosen, read_records
 from plugstate_cli.operations.naming import by_name, name_of
-from plugstate_cli.operations.walk import Chosen, Missed, read_each
 from plugstate_cli.output.phrases import count
-from plugstate_cli.output.tally import tallied
-from plugstate_cli.output.terminal import show, warn
+from plugstate_cli.output.tally import Tally, tallied
+from plugstate_cli.output.terminal import show_json_text
 from plugstate_cli.target import Target
 
 
 def export(target: Target, sessions: Iterable[Chosen]) -> None:
     with tallied("session") as tally:
-        for session, listing in read_each(target, _with_records(sessions, tally)):
-            if isinstance(listing, Missed):
-                why = "busy" if listing.is_busy else "unreadable"
-                warn(f'session "{session.session_id}" is {why}, and is left out. {listing.error}')
-                tally[why] += 1
-            else:
-                for line in _lines(session, listing):
-                    show(line.line())
-                tally["exported"] += 1
-    if missed := tally["busy"] + tally["unreadable"]:
+        for session, listing in read_records(target, _with_records(sessions, tally), tally):
+            for line in _lines(session, listing):
+                show_json_text(line.line())
+            tally.results["exported"] += 1
+            if listing.active_run:
+                tally.warn(session.session_id, "it had an active run, so its records may change.")
+    if lacking := tally.results["unreadable"] + tally.results["failed"]:
         raise PlugstateError(
-            f"The export lacks {count(missed, 'session')}, named above. Export each later, with "
-            "--session."
+            f"The export lacks {count(lacking, 'session')}, named above. Fix the causes, and "
+            "export each with --session."
         )
 
 
-def _with_records(sessions: Iterable[Chosen], tally: Counter[str]) -> Iterator[Chosen]:
+def _with_records(sessions: Iterable[Chosen], tally: Tally) -> Iterator[Chosen]:
     for session in sessions:
-        for number, noun in (
-            (session.interrupted_count, "interrupted create"),
-            (session.set_aside_count, "set-aside value"),
-        ):
-            if number:
-                what = count(number, noun)
-                warn(f'session "{session.session_id}" has {what}, which cannot be exported.')
+        if session.interrupted_count:
+            tally.warn(session.session_id, "its interrupted creates cannot be exported.")
+        if session.set_aside_count:
+            tally.warn(session.session_id, "its set-aside values cannot be exported.")
         if session.may_hold_records:
             yield session
         else:
-            tally["without records"] += 1
+            tally.results["without records"] += 1
 
 
 def _lines(session: Chosen, listing: Listing) -> Iterator[ExportedRecord]:

@@ -1,7 +1,7 @@
 """Storing records that come from outside. One that exists is never overwritten."""
 
-from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Literal
 
 from plugstate._client.run_client import PlugState
 from plugstate._contract.manifest import RecordName
@@ -9,96 +9,176 @@ from plugstate._contract.wire.exported import ExportedRecord
 from plugstate._contract.wire.sessions import SessionView
 from plugstate._contract.wire.state import Orphan
 from plugstate.errors import ApiError, PlugstateError
+from plugstate_cli.operations import bringing_back
 from plugstate_cli.operations.lines import Lines, are_equal
 from plugstate_cli.operations.naming import by_name, name_of
 from plugstate_cli.operations.walk import Missed, walk
-from plugstate_cli.output.phrases import count, orphans_command, teardown_command
+from plugstate_cli.output.phrases import count, orphans_command
 from plugstate_cli.output.tally import tallied
 from plugstate_cli.output.terminal import say, warn
 from plugstate_cli.target import Target
 
-OUTDATED = (
-    "Its resource may be deleted already, or be in another record too. Check before the next run."
-)
-
-_Fate = Literal["stored", "already there", "refused"]
-
-
-class _Batch(NamedTuple):
-    session_id: str
-    lines: Lines
+_Fate = Literal["stored", "already there", "refused", "failed"]
 
 
 def import_record(target: Target, line: ExportedRecord) -> None:
     name = name_of(line)
-    before, fates = _import(target, line.session_id, {name: line})
-    if fates[name] != "stored":
+    session = _SessionImport(target, line.session_id, {name: line})
+    session.carry_out()
+    if session.fates[name] != "stored":
         raise PlugstateError(_never_overwrites(line, target.flags))
     say(f'the {name} is stored in session "{line.session_id}".')
-    _mention(before, {name: line}, fates, target.flags)
-    if before.run_count == 1 and not before.records:
+    session.say_what_was_resolved()
+    for warning in session.warnings():
+        warn(warning)
+    if session.was_new:
         warn("the session has had no other run lately. Check its id.")
 
 
-def import_lines(target: Target, sessions: Mapping[str, Lines]) -> None:
+def import_lines(target: Target, lines_by_session: Mapping[str, Lines]) -> None:
     """A session that is busy, or that refuses a line, stops no other."""
-    batches = map(_Batch._make, sessions.items())
+    sessions = (_SessionImport(target, *each) for each in lines_by_session.items())
+    unfinished = 0
     with tallied("record") as tally:
-        for (session_id, lines), outcome in walk(target, batches, lambda at: _import(target, *at)):
+        for session, outcome in walk(target, sessions, _SessionImport.carry_out):
+            tally.results.update(session.fates.values())
+            session.say_what_was_resolved()
+            for warning in session.warnings():
+                tally.warn(session.session_id, warning)
             if isinstance(outcome, Missed):
-                warn(f'session "{session_id}" is not imported, or only in part. {outcome.error}')
-                tally["failed"] += len(lines)
-                continue
-            before, fates = outcome
-            tally.update(fates.values())
-            for name in (name for name in fates if fates[name] == "refused"):
-                warn(_never_overwrites(lines[name], target.flags))
-            _mention(before, lines, fates, target.flags)
-    if left := tally["refused"] + tally["failed"]:
+                tally.warn(session.session_id, f"its import is not complete. {outcome.error}")
+            unfinished += isinstance(outcome, Missed) or "refused" in session.fates.values()
+    if unfinished:
         raise PlugstateError(
-            f"{count(left, 'record')} could not be imported. Keep the file, fix the causes above "
-            "and import it again: what is stored already is skipped."
+            f"The import of {count(unfinished, 'session')} is not complete. Keep the file, fix the "
+            "causes above and import it again: what is stored already is skipped."
         )
 
 
-def _import(
-    target: Target, session_id: str, lines: Lines
-) -> tuple[SessionView, dict[RecordName, _Fate]]:
-    """The session as it was before, and what became of each line."""
-    with target.maintenance(session_id, labels=_labels(target, session_id, lines)) as client:
-        state, before = client.sessions.plug_state, target.iam.sessions.get(session_id)
-        fates = _compare(state, before, lines)
-        for name in (name for name in lines if fates[name] == "stored"):
-            state.set(*name, lines[name].value, inputs=lines[name].inputs or None)
-            if _answers_create(before, lines[name]):
-                state.resolve_interrupted(*name)
-        _mark(
-            state, before, [line for name, line in lines.items() if _sets_marks(line, fates[name])]
-        )
-    return before, fates
+class _SessionImport:
+    """One session's lines. `fates` stays true if `carry_out` fails, or is then repeated."""
 
+    def __init__(self, target: Target, session_id: str, lines: Lines) -> None:
+        self.session_id = session_id
+        self.fates: dict[RecordName, _Fate] = dict.fromkeys(lines, "failed")
+        self._target = target
+        self._lines = lines
+        self._before: SessionView | None = None
+        self._torn_down: set[RecordName] = set()
+        """The lines whose resource a teardown may have deleted."""
+        self._resolved: set[RecordName] = set()
+        """The lines that resolved an interrupted create."""
 
-def _labels(target: Target, session_id: str, lines: Lines) -> dict[str, str] | None:
-    """The file's labels, unless the session has its own."""
-    labels = next((line.labels for line in lines.values() if line.labels), None)
-    try:
-        return None if labels is None or target.iam.sessions.get(session_id).labels else labels
-    except ApiError as error:
-        if error.code != "not_found":
-            raise
+    @property
+    def was_new(self) -> bool:
+        return self._before is not None and self._before.run_count == 1 and not self._before.records
+
+    def carry_out(self) -> None:
+        target = self._target
+        # A first signal waits, so that no record is left without its marks.
+        with (
+            target.host.stopper.shield("a session's import"),
+            target.maintenance(self.session_id, labels=self._labels()) as client,
+        ):
+            state, view = client.sessions.plug_state, target.iam.sessions.get(self.session_id)
+            self._before = before = self._before or view
+            self._compare(state, view)
+            try:
+                for name in [name for name in self._lines if self.fates[name] == "failed"]:
+                    self._store(state, before, self._lines[name])
+            except ApiError as error:
+                if error.status < 500:  # The service still answers: mark what it has stored.
+                    self._mark(state, view)
+                raise
+            self._mark(state, view)
+
+    def say_what_was_resolved(self) -> None:
+        for name in sorted(self._resolved):
+            say(f'the interrupted create of the {name} in "{self.session_id}" is resolved.')
+
+    def warnings(self) -> Iterator[str]:
+        if (before := self._before) is None:
+            return
+        flags, creates = self._target.flags, by_name(before.interrupted)
+        for name, line in self._lines.items():
+            fate = self.fates[name]
+            if fate == "refused":
+                yield _never_overwrites(line, flags)
+            if fate == "stored":
+                if line.reason is None:
+                    yield from bringing_back.side_effects(before, name, flags)
+                if doubt := self._doubt(before, line):
+                    yield f"{doubt}. {bringing_back.CHECK_THE_RESOURCE}"
+            if fate in ("stored", "already there") and name in creates.keys() - self._resolved:
+                only = ["--interrupted", *flags]
+                yield (
+                    f"the {name} keeps {count(creates[name].count, 'interrupted create')} listed, "
+                    "since another resource may exist. Look at the provider, delete any other, and "
+                    f"run: {orphans_command('forget', self.session_id, *name, only)}"
+                )
+
+    def _doubt(self, before: SessionView, line: ExportedRecord) -> str | None:
+        name = name_of(line)
+        if name in self._torn_down or line.maybe_deleted:
+            return f"the {name} may have been through a teardown"
+        if bringing_back.import_is_doubtful(before, line):
+            return f"the session has had other runs since the {name} held this value"
+        return None
+
+    def _labels(self) -> dict[str, str] | None:
+        """The file's labels, unless the session has its own."""
+        labels = next((line.labels for line in self._lines.values() if line.labels), None)
+        try:
+            if labels and self._target.iam.sessions.get(self.session_id).labels:
+                return None
+        except ApiError as error:
+            if error.code != "not_found":
+                raise
         return labels
 
+    def _compare(self, state: PlugState, view: SessionView) -> None:
+        """Values are read only if need be, so that a damaged record does not block every import."""
+        if taken := self._lines.keys() & by_name(view.records).keys():
+            listing = state.list()
+            stored = by_name(listing.displaced + listing.records)
+            earlier = by_name(self._before.records if self._before else ())
+            for name in taken:
+                if not are_equal(stored[name].value, self._lines[name].value):
+                    self.fates[name] = "refused"
+                else:
+                    self.fates[name] = "already there" if name in earlier else "stored"
 
-def _compare(state: PlugState, before: SessionView, lines: Lines) -> dict[RecordName, _Fate]:
-    fates: dict[RecordName, _Fate] = dict.fromkeys(lines, "stored")
-    # Values are read only if need be, so that a damaged record does not block every import.
-    if taken := lines.keys() & by_name(before.records).keys():
-        listing = state.list()
-        stored = by_name(listing.displaced + listing.records)
-        for name in taken:
-            is_equal = are_equal(stored[name].value, lines[name].value)
-            fates[name] = "already there" if is_equal else "refused"
-    return fates
+    def _store(self, state: PlugState, before: SessionView, line: ExportedRecord) -> None:
+        name = name_of(line)
+        has_history = name in by_name(before.cleared) or name in by_name(before.set_aside)
+        history = state.history(*name).versions if has_history else []
+        if bringing_back.import_follows_teardown(before, line, history):
+            self._torn_down.add(name)
+        state.set(*name, line.value, inputs=line.inputs or None)
+        self.fates[name] = "stored"
+        if _answers_create(before, line):
+            state.resolve_interrupted(*name)
+            self._resolved.add(name)
+
+    def _mark(self, state: PlugState, view: SessionView) -> None:
+        """Also lines that were there already: an import that was cut short set no marks."""
+        lines = {
+            name: line
+            for name, line in self._lines.items()
+            if self.fates[name] in ("stored", "already there")
+        }
+        imported = {
+            name: Orphan(id=name.id, plug=name.plug, reason=line.reason)
+            for name, line in lines.items()
+            if line.reason
+        }
+        maybe_deleted = [
+            name for name, line in lines.items() if line.maybe_deleted or name in self._torn_down
+        ]
+        if imported or maybe_deleted:
+            # A report replaces the last one, so it must repeat the session's other orphans.
+            orphans = {**by_name(view.orphans), **imported}
+            state.report_orphans(orphans.values(), tearing_down=maybe_deleted)
 
 
 def _answers_create(before: SessionView, line: ExportedRecord) -> bool:
@@ -107,66 +187,6 @@ def _answers_create(before: SessionView, line: ExportedRecord) -> bool:
     if create is None or line.exported:
         return False
     return create.count == 1 and line.run_id in (None, create.run_id)
-
-
-def _is_late(before: SessionView, line: ExportedRecord) -> bool:
-    """Maintenance runs count, for `teardown --only` is one."""
-    last = next((run.run_id for run in before.runs if run.outcome), None)
-    return line.run_id not in (None, last)
-
-
-def _sets_marks(line: ExportedRecord, fate: _Fate) -> bool:
-    """An import that was cut short has stored its lines without their marks."""
-    return fate == "stored" or (fate == "already there" and bool(line.reason or line.maybe_deleted))
-
-
-def _mark(state: PlugState, before: SessionView, lines: Sequence[ExportedRecord]) -> None:
-    if not any(line.reason or line.maybe_deleted for line in lines):
-        return
-    # A report replaces the last one, so it must repeat the session's other orphans.
-    named = by_name(lines)
-    others = [each for each in before.orphans if name_of(each) not in named]
-    imported = [Orphan(id=at.id, plug=at.plug, reason=at.reason) for at in lines if at.reason]
-    maybe_deleted = [name for name, line in named.items() if line.maybe_deleted]
-    state.report_orphans([*others, *imported], tearing_down=maybe_deleted)
-
-
-def _mention(
-    before: SessionView, lines: Lines, fates: Mapping[RecordName, _Fate], flags: Sequence[str]
-) -> None:
-    creates = by_name(before.interrupted)
-    for name, line in lines.items():
-        if fates[name] == "stored":
-            mention_side_effects(before, name, flags, is_orphan=line.reason is not None)
-            if _is_late(before, line):
-                warn(f"the session has had other runs since the {name} was saved. {OUTDATED}")
-        if name not in creates or fates[name] == "refused":
-            continue
-        if fates[name] == "stored" and _answers_create(before, line):
-            say(f"the interrupted create of the {name} is resolved.")
-        else:
-            forget = orphans_command("forget", line.session_id, *name, ["--interrupted", *flags])
-            warn(
-                f"the {name} keeps {count(creates[name].count, 'interrupted create')} listed, "
-                "since another resource may exist. Look at the provider, delete any other, and "
-                f"run: {forget}"
-            )
-
-
-def mention_side_effects(
-    before: SessionView, name: RecordName, flags: Sequence[str], *, is_orphan: bool
-) -> None:
-    """Of storing a record by hand."""
-    if is_orphan:
-        return
-    for other in sorted(by_name(before.records).keys() - by_name(before.orphans).keys()):
-        if other.id == name.id and other != name:
-            warn(f"the {other} is kept, and is now an orphan (replaced).")
-    if before.state == "torn_down":
-        warn(
-            "the session is torn down, so `reap` passes it by. To delete what the record points "
-            f"at, run: {teardown_command(before.session_id, flags)}"
-        )
 
 
 def _never_overwrites(line: ExportedRecord, flags: Sequence[str]) -> str:

@@ -20,7 +20,7 @@ Lines = dict[RecordName, ExportedRecord]
 
 def parse_value(text: str) -> JsonValue:
     try:
-        value: JsonValue = from_json(text.encode(errors="surrogatepass"), allow_inf_nan=False)
+        value: JsonValue = from_json(text.encode(errors="surrogateescape"), allow_inf_nan=False)
     except ValueError as error:
         raise PlugstateError(
             f"--value is not JSON: {error}. Nothing was changed. A string needs double quotes: "
@@ -31,7 +31,7 @@ def parse_value(text: str) -> JsonValue:
 
 
 def read_lines(file: BinaryIO) -> dict[str, Lines]:
-    """By session. All are checked before any is stored."""
+    """The lines by session. All are checked before any is stored."""
     sessions: dict[str, Lines] = {}
     for number, raw in enumerate(iter(partial(file.readline, MAX_BODY_BYTES + 1), b""), 1):
         try:

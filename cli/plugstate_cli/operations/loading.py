@@ -18,7 +18,7 @@ def loaded_plugs(file: Path, *, debug: bool) -> Iterator[tuple[Sequence[CheckedE
     if debug:
         turn_on_debug()
     with diverted() as output, open_setup(file) as entries:
-        # Hooks nest, and this process is ours: any number of plugs gets the stack that one has.
+        # Hooks nest, so raise the limit: each hook then has as many frames left as a lone one.
         limit = sys.getrecursionlimit()
         sys.setrecursionlimit(limit + _FRAMES_PER_PLUG * len(entries))
         try:

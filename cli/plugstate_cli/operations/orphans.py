@@ -8,7 +8,7 @@ from pydantic import JsonValue
 from plugstate._client.run_client import PlugState
 from plugstate._contract.manifest import RecordName
 from plugstate._contract.wire.base import Reason
-from plugstate._contract.wire.sessions import RecordInfo, SetAside
+from plugstate._contract.wire.sessions import RecordInfo, SessionView, SetAside
 from plugstate._contract.wire.state import InterruptedCreate, Record
 from plugstate.errors import WHY, ApiError, PlugstateError
 from plugstate_cli.operations.naming import Wanted, by_name, name_of, set_aside_of
@@ -32,7 +32,7 @@ class _Held:
 
 
 def read_value(target: Target, wanted: Wanted, revision: int | None) -> JsonValue:
-    held = _look(target, wanted, False, revision)
+    state, held = _look(target, wanted, False, revision)
     if held.has_record:
         if held.record is None:
             raise PlugstateError(f"The value cannot be read. {held.damage}")
@@ -43,8 +43,7 @@ def read_value(target: Target, wanted: Wanted, revision: int | None) -> JsonValu
         assert held.create is not None
         raise PlugstateError(f"There is no value to show. {_describe_create(held.create)}")
     newest, *older = held.set_aside
-    with target.maintenance(wanted.session_id) as client:
-        history = client.sessions.plug_state.history(*held.name)
+    history = state.history(*held.name)
     values: dict[int, JsonValue] = {each.revision: each.value for each in history.versions}
     if newest.revision not in values:
         raise PlugstateError(f"The set-aside value of revision {newest.revision} cannot be read.")
@@ -61,13 +60,13 @@ def forget(
     revision: int | None,
     confirm: Callable[[], None],
 ) -> None:
-    """No run is held during `confirm`, so a second one checks that the answer still applies."""
-    held = _look(target, wanted, only_interrupted, revision)
+    """No run is held during `confirm`, so this looks again before it forgets anything."""
+    _, held = _look(target, wanted, only_interrupted, revision)
     _say_what_is_lost(held)
     confirm()
     with target.maintenance(wanted.session_id) as client:
-        state = client.sessions.plug_state
-        is_unchanged = _holdings(target, state, wanted, only_interrupted, revision) == [held]
+        state, view = client.sessions.plug_state, target.iam.sessions.get(wanted.session_id)
+        is_unchanged = _holdings(view, state, wanted, only_interrupted, revision) == [held]
         if is_unchanged:
             _forget(state, held)
     if not is_unchanged:
@@ -76,28 +75,33 @@ def forget(
         )
 
 
-def _look(target: Target, wanted: Wanted, only_interrupted: bool, revision: int | None) -> _Held:
-    target.iam.sessions.get(wanted.session_id)  # A run would make a session of a mistyped id.
-    with target.maintenance(wanted.session_id) as client:
-        found = _holdings(target, client.sessions.plug_state, wanted, only_interrupted, revision)
+def _look(
+    target: Target, wanted: Wanted, only_interrupted: bool, revision: int | None
+) -> tuple[PlugState, _Held]:
+    """Also gives the read-only run that it used."""
+    view, state = target.iam.sessions.get(wanted.session_id), target.reader(wanted.session_id)
+    found = _holdings(view, state, wanted, only_interrupted, revision)
     what = "interrupted create" if only_interrupted else "record"
     if revision is not None:
         what = f"value set aside at revision {revision} from"
     wanted.pick([each.name for each in found], what, target.flags)
-    return found[0]
+    return state, found[0]
 
 
 def _holdings(
-    target: Target, state: PlugState, wanted: Wanted, only_interrupted: bool, revision: int | None
+    view: SessionView,
+    state: PlugState,
+    wanted: Wanted,
+    only_interrupted: bool,
+    revision: int | None,
 ) -> list[_Held]:
-    view = target.iam.sessions.get(wanted.session_id)
     creates = by_name(view.interrupted) if revision is None else {}
     set_aside = [] if only_interrupted else set_aside_of(view, revision)
     wants_record = revision is None and not only_interrupted
     records, damage = _read(state) if wants_record else ({}, None)
     infos = by_name(view.records) if wants_record else {}
-    # A record that was put back behind the service is known only to the error that it causes.
-    names = {*infos, *_blamed(damage)}
+    # An item that someone added to the table by hand is named only by the error that it causes.
+    names = {*infos, *_blamed(damage)} if damage else set(records)
     reasons = {name_of(each): each.reason for each in view.orphans}
     # A value that another plug set aside there does not make a record's id ambiguous.
     fitting = wanted.among([*names, *creates]) or wanted.among(by_name(set_aside))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from plugstate._commands import command_line as command_line
@@ -9,15 +10,23 @@ from plugstate._commands import option as option
 from plugstate.errors import WHY as WHY
 
 if TYPE_CHECKING:
-    from plugstate._contract.wire.runs import Failure
+    from plugstate._contract.wire.runs import Failure, Origin
     from plugstate._contract.wire.sessions import RunInfo, SessionSummary
 
 SECONDS_BY_UNIT = {"d": 86_400, "h": 3600, "m": 60, "s": 1}
 
 WHY_SET_ASIDE = {
-    "dropped": "a migration dropped it",
-    "inputs_changed": "it was torn down with other inputs than it was created with",
+    "dropped": "a migration dropped it, or its teardown's plug did not get all of it",
+    "inputs_changed": "its plug's inputs had changed, or `restore` replaced it",
 }
+
+ORPHAN_ADVICE = {
+    "removed": "Put its entry back. If only the entry's id has changed, add `moved_from` to it.",
+    "replaced": "If the plug was only renamed and has no record under its new name yet, give the "
+    "value to `plugstate import` with that name, and then forget the orphan.",
+    "undeclared": "Declare the plug's `persisted` again.",
+}
+"""By reason, how an entry comes to own an orphan's resource again."""
 
 WHY_ENDED = {
     "failed": "its runner did not say why",
@@ -63,6 +72,10 @@ def labels(by_name: Mapping[str, str]) -> str:
     return ", ".join(f"{name}={value}" for name, value in sorted(by_name.items()))
 
 
+def origin(source: "Origin") -> str:
+    return f"{source.file} at commit {source.commit}"
+
+
 def last_outcome(session: "SessionSummary") -> str:
     """A teardown that did not succeed is named, since it has left resources behind."""
     outcome = session.last_outcome or "active"
@@ -99,8 +112,9 @@ def orphans_command(
     return record_command(["orphans", action], session_id, id, plug, flags)
 
 
-def teardown_command(session_id: str, flags: Sequence[str] = ()) -> str:
-    return command_line(["teardown"], [], [*option("--session", session_id), *flags])
+def teardown_command(session_id: str, flags: Sequence[str] = (), folder: Path | None = None) -> str:
+    """`folder` holds the session's blaise.yml."""
+    return command_line(["teardown"], [], [*option("--session", session_id), *flags], folder=folder)
 
 
 def cancel_command(session_id: str, run_id: str, flags: Sequence[str] = ()) -> str:

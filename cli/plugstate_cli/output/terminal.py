@@ -3,10 +3,13 @@
 Any thread may write, and so may a signal handler.
 """
 
+import codecs
 import json
 import os
+import re
 import sys
 import threading
+import traceback
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -55,8 +58,6 @@ def turn_on_debug() -> None:
 def trace(error: BaseException) -> None:
     """Under `--debug`, the whole traceback with its chain of causes."""
     if _debug:
-        import traceback
-
         _remark("".join(traceback.format_exception(error)).rstrip())
 
 
@@ -72,7 +73,15 @@ def show(text: str = "") -> None:
 
 
 def show_json(value: object) -> None:
-    show(json.dumps(value, indent=2, ensure_ascii=False))
+    show_json_text(json.dumps(value, indent=2, ensure_ascii=False))
+
+
+def show_json_text(text: str) -> None:
+    """JSON must be UTF-8. Where standard output is not, this prints only ASCII, which is both."""
+    stream = _results[0] if _results else sys.stdout
+    if codecs.lookup(stream.encoding or "utf-8").name != "utf-8":
+        text = re.sub(r"[^\0-\x7f]+", lambda found: json.dumps(found[0])[1:-1], text)
+    show(text)
 
 
 @contextmanager
@@ -93,11 +102,11 @@ def _remark(text: str) -> None:
 
 def _write_line(text: str, stream: TextIO, descriptor: int) -> None:
     line = printable(text) + "\n"
-    if stream not in (sys.__stdout__, sys.__stderr__):  # A test's, say.
+    if stream not in (sys.__stdout__, sys.__stderr__):  # It was replaced, as by a test.
         stream.write(line)
         stream.flush()
         return
-    # Past the buffer, which refuses a signal handler that has interrupted a write to it.
+    # Write to the descriptor itself: the buffer raises if a signal handler interrupted its write.
     with suppress(RuntimeError):
         stream.flush()
     data = line.encode(stream.encoding, "backslashreplace")

@@ -1,0 +1,77 @@
+"""What `import` and `restore` say when they store a value, and when they mark it as maybe deleted.
+
+The mark makes every later run warn, until the record's teardown. So it needs a sign of a teardown,
+while a warning to the operator needs only a reason to doubt.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+
+from plugstate._contract.manifest import RecordName
+from plugstate._contract.wire.exported import ExportedRecord
+from plugstate._contract.wire.sessions import RunInfo, SessionView
+from plugstate._contract.wire.state import Version
+from plugstate_cli.location import project_folder
+from plugstate_cli.operations.lines import are_equal
+from plugstate_cli.operations.naming import by_name, name_of
+from plugstate_cli.output import phrases
+
+CHECK_THE_RESOURCE = (
+    "Its resource may be deleted already, or be in another record too. Check before the next run."
+)
+
+
+def import_follows_teardown(
+    before: SessionView, line: ExportedRecord, history: Sequence[Version]
+) -> bool:
+    """`history` is that of the line's record, where `teardown --only` leaves its only trace."""
+    later_runs = _runs_since(before, line)
+    if before.state != "open" or any(run.kind == "teardown" for run in later_runs):
+        return True
+    removed = [each for each in history if each.why in ("cleared", "inputs_changed", "dropped")]
+    return any(line.exported or are_equal(each.value, line.value) for each in removed)
+
+
+def import_is_doubtful(before: SessionView, line: ExportedRecord) -> bool:
+    """Whether other runs may have deleted the line's resource, or recorded it elsewhere."""
+    later_runs = _runs_since(before, line)
+    if line.run_id:  # Maintenance runs count, since `teardown --only` is one.
+        return bool(later_runs)
+    if line.exported and any(run.kind != "maintenance" for run in later_runs):
+        return True
+    return name_of(line) in by_name(before.cleared).keys() | by_name(before.set_aside).keys()
+
+
+def restore_follows_teardown(
+    before: SessionView, name: RecordName, version: Version, history: Sequence[Version]
+) -> bool:
+    if before.state != "open":
+        return True
+    teardowns = (run for run in before.runs if run.kind == "teardown")
+    if any(run.ended_at and run.ended_at >= version.at for run in teardowns):
+        return True
+    # `teardown --only` is a maintenance run: it shows only as a record that was cleared.
+    since = (each for each in history if each.revision >= version.revision)
+    is_gone = name not in by_name(before.records)
+    return any(each.why == "cleared" or (is_gone and each.why != "dropped") for each in since)
+
+
+def side_effects(before: SessionView, name: RecordName, flags: Sequence[str]) -> Iterator[str]:
+    """The warnings for storing a record that is not an orphan."""
+    for other in sorted(by_name(before.records).keys() - by_name(before.orphans).keys()):
+        if other.id == name.id and other != name:
+            yield f"the {other} is kept, and is now an orphan (replaced)."
+    if before.state == "torn_down":
+        folder = project_folder(flags)
+        where = "" if folder else " in the folder of its blaise.yml"
+        yield (
+            "the session is torn down, so `reap` passes it by. To delete what the record points "
+            f"at, run{where}: {phrases.teardown_command(before.session_id, flags, folder)}"
+        )
+
+
+def _runs_since(before: SessionView, line: ExportedRecord) -> list[RunInfo]:
+    """The ended runs since the one that created the line's resource, or all if that is unknown."""
+    create = None if line.exported else by_name(before.interrupted).get(name_of(line))
+    creator = line.run_id or (create and create.run_id)
+    return [run for run in takewhile(lambda run: run.run_id != creator, before.runs) if run.outcome]
