@@ -1,1 +1,1 @@
-"""A program written against the first release keeps working. CONTRIBUTING.md has the rules."""
+"""A program written against a release keeps working. CONTRIBUTING.md has the rules."""

@@ -1,11 +1,20 @@
+from functools import cache
+
 import pytest
 
-from tests.compat.release import Release
+from tests.compat.release import VERSIONS, Release
 
 
 @pytest.fixture(scope="session")
-def release(tmp_path_factory):
-    return Release(tmp_path_factory.mktemp("release"))
+def releases(tmp_path_factory):
+    """Gives the release of a version, which is unpacked once."""
+    return cache(lambda version: Release(tmp_path_factory.mktemp("release"), version))
+
+
+@pytest.fixture(scope="module", params=VERSIONS)
+def release(request, releases):
+    """Each release in turn. `only_release` limits a test to one."""
+    return releases(request.param)
 
 
 @pytest.fixture
@@ -17,5 +26,5 @@ def url(service):
 
 @pytest.fixture(params=[True, False], ids=["released", "today's"])
 def released(request):
-    """What passes on the release's code too asks for nothing that the release did not give."""
+    """Whether to run the release's own code, which shows that the test asks only what it gave."""
     return request.param

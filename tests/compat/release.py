@@ -1,8 +1,8 @@
-"""The first release's own code, from an archive, since a checkout may have no history.
+"""Each release's own code, from an archive, since a checkout may have no history.
 
-The archive never changes. It is the output of:
+An archive never changes. With 0f61cfb for release 1.0 and 193eed6 for 1.1, it is the output of:
 
-    git archive --format=tar.gz -9 0f61cfb cli functions/plugstate_functions layers/sdk/plugstate \
+    git archive --format=tar.gz -9 COMMIT cli functions/plugstate_functions layers/sdk/plugstate \
         layers/sdk/plugstate_service template.yaml docs/openapi.json examples/db-branch
 """
 
@@ -16,9 +16,13 @@ from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 
+import pytest
+
 from tests.support.cli import Project
 
 HERE = Path(__file__).parent
+# By version, the package that has the release's wire models.
+VERSIONS = {"1.0": "plugstate.wire", "1.1": "plugstate._contract.wire"}
 
 _LAUNCHER = """\
 #!/bin/sh
@@ -26,10 +30,16 @@ exec "$RELEASE_PYTHON" -P -c 'from plugstate_cli.main import main; main()' "$@"
 """
 
 
+def only_release(version):
+    """Marks a test whose `release` fixture is this one alone."""
+    return pytest.mark.parametrize("release", [version], indirect=True)
+
+
 class Release:
-    def __init__(self, folder):
-        with tarfile.open(HERE / "release.tar.gz") as archive:
+    def __init__(self, folder, version="1.0"):
+        with tarfile.open(HERE / f"release-{version}.tar.gz") as archive:
             archive.extractall(folder, filter="data")
+        self.version = version
         self.folder = folder
         packages = [str(folder / each) for each in ("cli", "functions", "layers/sdk")]
         self.env = {"PYTHONPATH": os.pathsep.join(packages), "RELEASE_PYTHON": sys.executable}
@@ -38,7 +48,7 @@ class Release:
         self.program.write_text(_LAUNCHER)
         self.program.chmod(0o755)
         self.openapi = json.loads((folder / "docs/openapi.json").read_bytes())
-        self._replies = _reply_models(folder / "layers/sdk")
+        self._replies = _reply_models(folder / "layers/sdk", VERSIONS[version])
 
     def parse(self, model, text):
         """Read a reply as the release's clients do, with the model of that name."""
@@ -63,11 +73,11 @@ def run_script(name, *arguments, **env):
     return done.stdout
 
 
-def _reply_models(sdk):
+def _reply_models(sdk, wire):
     with _imported_from(sdk):
         for family in ("keys", "runs", "sessions", "state"):
-            import_module(f"plugstate.wire.{family}")
-        models = import_module("plugstate.wire.base").Reply.__subclasses__()
+            import_module(f"{wire}.{family}")
+        models = import_module(f"{wire}.base").Reply.__subclasses__()
         for model in models:
             models += model.__subclasses__()
             model.model_rebuild()

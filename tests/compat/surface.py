@@ -56,6 +56,9 @@ def functions():
     ):
         yield type(thing).__name__, signature(type(thing))
         yield from methods(type(thing).__name__, thing)
+    for name in plugstate.__all__:
+        if inspect.isfunction(exported := getattr(plugstate, name)) or name == "Entry":
+            yield name, signature(exported)
 
 
 def spellings(parameter):
@@ -91,7 +94,10 @@ def commands(name, command, parent=None):
 
 def exports():
     for module in (plugstate, plugstate.testing):
-        yield from (f"{module.__name__}.{name}" for name in module.__all__ if getattr(module, name))
+        for name in module.__all__:
+            yield f"{module.__name__}.{name}"
+            fields = getattr(getattr(module, name), "model_fields", ())
+            yield from (f"{module.__name__}.{name}.{field}" for field in fields)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Every request that the release took is taken, and every reply is one that it can read."""
+"""Every request that a release took is taken, and every reply is one that it can read."""
 
 import json
 
@@ -100,7 +100,8 @@ def test_the_releases_models_read_every_procedures_reply(release, operations, se
 
 
 def test_every_error_keeps_its_status_and_its_fields(release, service):
-    released = release.openapi["components"]["schemas"]["Error"]["properties"]["code"]["enum"]
+    schemas = release.openapi["components"]["schemas"]
+    released = schemas.get("ErrorFields", schemas["Error"])["properties"]["code"]["enum"]
     fields = {
         "run_active": {"runId", "expiresAt"},
         "run_finished": {"runId"},

@@ -3,6 +3,7 @@
 import pytest
 
 from plugstate import IamClient
+from tests.compat.release import only_release
 
 pytestmark = pytest.mark.slow
 
@@ -15,7 +16,8 @@ def old_runner(release, url, tmp_path):
     return release.project(tmp_path / "project", released=True, PLUGSTATE_URL=url)
 
 
-def test_the_released_runner_keeps_a_records_input_digests_and_history(old_runner, service):
+@only_release("1.0")
+def test_a_runner_that_knows_neither_keeps_a_records_input_digests_and_history(old_runner, service):
     run = service.start()
     run.set("old", {"branch": "first"}, PLUG, inputs=DIGESTS).ok()
     run.set("old", {"branch": "second"}, PLUG).ok()
@@ -52,21 +54,42 @@ def test_the_released_runners_teardown_keeps_what_was_set_aside(old_runner, serv
     assert [each.value for each in state.history("db", PLUG).versions] == [{"branch_id": "dropped"}]
 
 
-@pytest.mark.parametrize("by_token", [False, True], ids=["with IAM", "with a token"])
-def test_todays_runner_asks_for_todays_service_before_any_hook(release, tmp_path, by_token):
+def test_a_released_runner_works_at_a_scopes_url(old_runner, url, service):
+    service.seed("blog/s", a=1)
+    old_runner.env["PLUGSTATE_URL"] = f"{url}/scopes/shop"
+
+    old_runner.run("run --session shop/s")
+    old_runner.run("teardown --session blog/s", status=1)
+    listed = old_runner.json("sessions list --json")["sessions"]
+    assert [(each["sessionId"], each["recordCount"]) for each in listed] == [("shop/s", 1)]
+    old_runner.run("teardown --session shop/s")
+
+    assert (old_runner.branches(), service.view("shop/s")["state"]) == ([], "torn_down")
+    assert service.view("blog/s")["runCount"] == 1
+
+
+def test_todays_commands_ask_for_todays_service_before_any_hook(release, tmp_path):
     old = release.project(tmp_path / "old", released=True)
     with old.spawn("dev --port 0 --aws-port 0") as dev:
         _, url = dev.stdout.readline().split()
+        old.run(f"run --session s --url {url}")
         iam = IamClient(url)
         new = release.project(tmp_path / "new", released=False, PLUGSTATE_URL=url)
         new.edit("plugs/db_branch.py", '"""If a run', 'open("hooked", "w")\n    """If a run')
-        for command, kind, session in (("run", "session", "a"), ("teardown", "teardown", "b")):
-            old.run(f"run --session {session} --url {url}")
-            token = iam.runs.start(session, kind=kind).token if by_token else ""
+        for command, kind_of_token in [
+            ("run --session s", None),
+            ("teardown --session s", None),
+            ("export --session s", None),
+            (f"run --session shop/s --url {url}/scopes/shop", None),
+            ("run --session s", "session"),
+            ("teardown --session s", "teardown"),
+        ]:
+            run = kind_of_token and iam.runs.start("s", kind=kind_of_token, supersede=True)
 
-            refused = new.run(f"{command} --session {session}", status=1, PLUGSTATE_RUN_TOKEN=token)
+            refused = new.run(command, status=1, PLUGSTATE_RUN_TOKEN=run.token if run else "")
 
-            assert "deploy the service first" in refused.err.lower()
+            assert "deploy the service first" in refused.err.lower(), command
             assert not (new.folder / "hooked").exists()
-            view = iam.sessions.get(session)
+            view = iam.sessions.get("s")
             assert (view.state, len(view.records)) == ("open", 1)
+            assert run or view.active_run is None, "it left the session busy"

@@ -1,4 +1,4 @@
-"""What the release exported, and each of its commands, can still be called as it could."""
+"""What a release exported, and each of its commands, can still be called as it could."""
 
 import json
 
@@ -8,8 +8,13 @@ from tests.compat.release import run_script
 
 
 @pytest.fixture(scope="module")
-def surfaces(release):
-    before, now = (json.loads(run_script("surface.py", **env)) for env in (release.env, {}))
+def now():
+    return json.loads(run_script("surface.py"))
+
+
+@pytest.fixture(scope="module")
+def surfaces(release, now):
+    before = json.loads(run_script("surface.py", **release.env))
     assert before["from"].startswith(str(release.folder))
     assert before["from"] != now["from"]
     return before, now
@@ -40,5 +45,6 @@ def test_every_function_and_command_takes_what_it_took(surfaces):
 
 
 def test_a_program_written_against_the_release_works(release, released, url, service):
-    run_script("program.py", url, **release.env if released else {})
+    program = f"program_{release.version.replace('.', '_')}.py"
+    run_script(program, url, **release.env if released else {})
     assert service.view("pr-1")["runCount"] == 2

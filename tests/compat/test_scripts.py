@@ -1,4 +1,4 @@
-"""A script written against the release's command line gets the same output and exit statuses.
+"""A script written against a release's command line gets the same output and exit statuses.
 
 Messages on standard error, and tables, are for people, and may change.
 """
@@ -9,6 +9,7 @@ import signal
 import pytest
 
 from plugstate import IamClient
+from tests.compat.release import only_release
 
 pytestmark = pytest.mark.slow
 
@@ -20,6 +21,7 @@ def project(release, released, url, tmp_path):
     return release.project(tmp_path / "project", released=released, PLUGSTATE_URL=url)
 
 
+@only_release("1.0")
 def test_a_session_from_its_first_run_to_its_teardown(project, release):
     first = project.run(f"run --session s -f blaise.v1.yml --lease 60 --label a=b {PRINT_BRANCH}")
     again = project.run(f"run --session s --file blaise.yml --supersede {PRINT_BRANCH}")
@@ -42,6 +44,7 @@ def test_a_session_from_its_first_run_to_its_teardown(project, release):
     assert project.json("sessions show s --json")["state"] == "torn_down"
 
 
+@only_release("1.0")
 def test_a_dispatcher_and_its_runner(project, release):
     token = project.run("runs start --session s").out.strip()
     project.run("run --session s", status=1)
@@ -60,6 +63,7 @@ def test_a_dispatcher_and_its_runner(project, release):
     assert project.branches() == []
 
 
+@only_release("1.0")
 def test_an_operator_cleans_up(project, service):
     run = service.start()
     run.state("markCreating", id="never", plug="acme/p").ok()
@@ -76,6 +80,7 @@ def test_an_operator_cleans_up(project, service):
     assert project.json("sessions list --with-orphans --json")["sessions"] == []
 
 
+@only_release("1.0")
 def test_the_local_stack_and_its_servers(release, released, tmp_path):
     project = release.project(tmp_path / "project", released=released)
     first = project.run(f"run --session s --data kept {PRINT_BRANCH}")
@@ -92,3 +97,28 @@ def test_the_local_stack_and_its_servers(release, released, tmp_path):
         dev.send_signal(signal.SIGTERM)
         dev.communicate(timeout=60)
         assert dev.returncode == 0
+
+
+@only_release("1.1")
+def test_an_operator_looks_after_many_sessions(project, release, service):
+    service.clock.advance(-86_400)
+    project.run("run --session s -f blaise.v1.yml --label repo=shop --wait 1s --strict --debug")
+    project.run("check --all --label repo=shop")
+    project.run("run --session s")
+    service.clock.advance(86_400)
+    [branch] = project.branches()
+
+    [version] = project.json("history s db --json")["versions"]
+    assert (version["why"], version["value"]) == ("migrated", {"branch": branch})
+    project.run(f"restore s db --revision {version['revision']}")
+    exported = project.run("export --label repo=shop").out
+    line = {"sessionId": "s", "id": "db", "value": {"branch": branch}, "labels": {"repo": "shop"}}
+    assert json.loads(exported).items() >= line.items()
+    project.run("import --from -", input=exported.replace('"s"', '"copy"').replace("shop", "blog"))
+    page = release.parse("SessionPage", project.run("sessions list --label repo=blog --json").out)
+    assert [(each.session_id, each.record_count) for each in page.sessions] == [("copy", 1)]
+
+    project.run("reap --idle 1h --label repo=shop --dry-run")
+    assert project.branches() == [branch]
+    project.run("reap --idle 1h --label repo=shop --yes")
+    assert (project.branches(), service.view()["state"]) == ([], "torn_down")

@@ -1,3 +1,3 @@
-from tests.compat.conftest import release
+from tests.compat.conftest import release, releases
 
-__all__ = ["release"]
+__all__ = ["release", "releases"]

@@ -26,13 +26,13 @@ class Grant(NamedTuple):
 
 
 class _Known(dict):
-    """A resource that the emulator does not make stands for itself, as `<Name>`."""
+    """A resource that the emulator does not make is `<Name>`. `${!Text}` is `${Text}`."""
 
     def __contains__(self, name):
         return super().__contains__(name) or name not in template.load_template()["Parameters"]
 
     def __missing__(self, name):
-        return f"<{name}>"
+        return f"${{{name[1:]}}}" if name.startswith("!") else f"<{name}>"
 
 
 class Deployment:

@@ -93,7 +93,7 @@ def test_a_first_deployment_makes_the_stack_and_samconfig_decides_every_paramete
     assert variables["ENVELOPE_KEY_ARN"] == key["KeyMetadata"]["Arn"]
 
 
-def test_the_released_stack_is_upgraded_by_one_deployment_and_keeps_its_state(account, release):
+def test_a_released_stack_is_upgraded_by_one_deployment_and_keeps_its_state(account, release):
     # Its source is zipped as it is: CloudFormation does not look inside the zips.
     before = account.deploy(release.folder / "template.yaml")
     resources = account.resources()
@@ -105,6 +105,8 @@ def test_the_released_stack_is_upgraded_by_one_deployment_and_keeps_its_state(ac
 
     assert after["StackStatus"] == "UPDATE_COMPLETE"
     assert outputs(after).items() >= outputs(before).items()
+    assert "ScopedPolicyArn" in outputs(after)
+    assert account.function("HeartbeatRun")["Environment"]["Variables"]["HEARTBEAT_SECONDS"] == "10"
     [gone] = resources.items() - account.resources().items()
     assert gone[0].startswith("SdkLayer")
     assert account.resources().keys() >= set(FUNCTIONS)

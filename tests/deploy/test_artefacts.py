@@ -2,10 +2,12 @@
 
 import json
 import shutil
+from collections import Counter
 
 import pytest
 
 from plugstate._contract.limits import MAX_ID_BYTES, MAX_PLUG_BYTES, MAX_RECORDS, MAX_VALUE_BYTES
+from plugstate._contract.procedures import PROCEDURES
 from plugstate_cli.local import template
 from tests.deploy.deployment import FUNCTIONS, made
 from tests.deploy.runtime import MANAGED_RUNTIME, artefacts_serving
@@ -101,10 +103,25 @@ def test_sam_gives_each_function_its_own_role_and_adds_only_logging_to_it():
     assert added == {"AWSLambdaBasicExecutionRole"}
 
 
+def test_the_template_is_within_cloudformations_limits_and_lambdas():
+    translated = json.loads(made("translated.json").read_text())
+    resources = translated["Resources"].values()
+    assert len(json.dumps(translated)) < 1_000_000  # For a template in S3, where SAM puts it.
+    assert len(resources) <= 500
+    # A function's resource policy may have 20 KB, and each permission adds well under 1 KB to it.
+    permissions = Counter(
+        json.dumps(each["Properties"]["FunctionName"])
+        for each in resources
+        if each["Type"] == "AWS::Lambda::Permission"
+    )
+    assert max(permissions.values()) <= 20
+
+
 def test_the_api_that_sam_generates_asks_for_a_signature_on_the_iam_routes():
     api = json.loads(made("translated.json").read_text())["Resources"]["Api"]["Properties"]["Body"]
     security = {path: each["post"].get("security") for path, each in api["paths"].items()}
     assert security == {
-        path: [{"AWS_IAM": []}] if route.iam else None
-        for (_, path), route in template.routes().items()
+        path: None if each.takes_token else [{"AWS_IAM": []}]
+        for each in PROCEDURES.values()
+        for path in each.paths
     }

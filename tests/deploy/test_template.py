@@ -1,12 +1,12 @@
 """What template.yaml promises an operator."""
 
 import json
-import pkgutil
 import re
 import tomllib
 
 import pytest
 
+from plugstate._contract.procedures import PROCEDURES
 from plugstate_cli.local import template
 from tests.deploy.deployment import FUNCTIONS, ROOT, Deployment
 
@@ -66,10 +66,15 @@ def test_a_key_parameter_takes_neither_an_alias_nor_a_wildcard(name):
     assert not pattern.fullmatch(KEY + "*")
 
 
-@pytest.mark.parametrize("route", template.routes().values(), ids=lambda route: route.function)
-def test_a_route_is_behind_iam_unless_its_handler_checks_a_token(route):
-    handler = pkgutil.resolve_name(template.handler_path(route.function))
-    assert route.iam is not handler.takes_token
+def test_the_routes_are_those_of_the_table_of_procedures():
+    assert {
+        where: (template.handler_path(route.function), route.iam)
+        for where, route in template.routes().items()
+    } == {
+        ("POST", path): (f"plugstate_functions.{each.module}.handler", not each.takes_token)
+        for each in PROCEDURES.values()
+        for path in each.paths
+    }
 
 
 def test_every_handler_is_deployed_and_built_with_its_bytecode():
@@ -80,24 +85,11 @@ def test_every_handler_is_deployed_and_built_with_its_bytecode():
     assert {RESOURCES[name]["Metadata"]["BuildMethod"] for name in FUNCTIONS} == {"makefile"}
 
 
-def test_the_callers_policies_divide_the_iam_routes_between_them():
-    deployment = Deployment()
-    api = "arn:aws:execute-api:us-east-1:123456789012:<Api>/*/POST/v1/"
-
-    def procedures(output):
-        grants = deployment.policy(deployment.resolve(TEMPLATE["Outputs"][output]["Value"]))
-        assert {grant.action for grant in grants} == {"execute-api:Invoke"}
-        return {grant.resource.removeprefix(api) for grant in grants}
-
-    granted = {name: procedures(name) for name in TEMPLATE["Outputs"] if "Policy" in name}
-    assert granted == {
-        "DispatcherPolicyArn": {"runs.start", "runs.cancel"},
-        "ViewerPolicyArn": {"sessions.get", "sessions.list"},
-        "KeyOperatorPolicyArn": {"keys.status", "keys.rewrap"},
-    }
-    assert {f"/v1/{name}" for names in granted.values() for name in names} == {
-        path for (_, path), route in template.routes().items() if route.iam
-    }
+def test_runners_are_told_to_beat_as_often_as_the_parameter_says(service):
+    assert service.post("runs.start", {"sessionId": "a"}).ok()["heartbeatSeconds"] == 10
+    service.stack.deploy({"HeartbeatSeconds": "60"})
+    assert service.post("runs.start", {"sessionId": "b"}).ok()["heartbeatSeconds"] == 60
+    assert service.start("c").heartbeat().ok()["heartbeatSeconds"] == 60
 
 
 def test_the_access_log_is_one_line_of_json_with_nothing_from_headers_or_body():

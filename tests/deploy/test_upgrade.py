@@ -1,4 +1,4 @@
-"""The stack of release 1.0 reaches this template in one update, and keeps what it holds."""
+"""Each release's stack reaches this template in one update, and keeps what it holds."""
 
 import json
 import subprocess

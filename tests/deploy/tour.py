@@ -12,6 +12,7 @@ def tour(service, name):
     _state(service, f"{name}-state")
     _history(service, f"{name}-history")
     _damage(service, f"{name}-damage")
+    _read_in_a_scope(service, f"tour-{name}")
     _sweeps(service, f"{name}-stream", f"{name}-schedule")
     assert f"{name}-state" in {each.session_id for each in service.iam.sessions.list().sessions}
     assert service.post("sessions.list", {"state": "torn_down"}).ok()["sessions"]
@@ -93,6 +94,17 @@ def _history(service, session):
     service.tear_down(session)  # It has no record, so the sweep deletes only history.
     view = service.view(session)
     assert (view["state"], [each["id"] for each in view["setAside"]]) == ("torn_down", ["a"])
+
+
+def _read_in_a_scope(service, scope):
+    session = {"sessionId": f"{scope}/s"}
+    origin = {"commit": "a" * 40, "file": "blaise.yml"}
+    service.start(session["sessionId"], origin=origin).set("a", VALUE).ok()
+    token = service.post("runs.start", session | {"readOnly": True}, scope=scope).ok()["token"]
+    listing = service.post("sessions.plugState.list", session, token, scope).ok()
+    assert listing["records"][0]["value"] == VALUE
+    assert service.post("sessions.get", session, scope=scope).ok()["origin"] == origin
+    assert len(service.post("sessions.list", {}, scope=scope).ok()["sessions"]) == 1
 
 
 def _versions(run, id):

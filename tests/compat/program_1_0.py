@@ -1,4 +1,4 @@
-"""A user's program, written against the first release's Python API. Never edit it to make it pass.
+"""A user's program, written against release 1.0's Python API. Never edit it to make it pass.
 
 Its argument is the URL of an API without sessions.
 """
