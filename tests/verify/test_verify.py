@@ -64,7 +64,7 @@ def failure_of(stack, monkeypatch):
 
 def assert_cleaned_up(service):
     sessions = service.iam.sessions.list().sessions
-    own = [each for each in sessions if each.session_id.startswith("plugstate-verify-")]
+    own = [each for each in sessions if "plugstate-verify-" in each.session_id]
     assert own
     for each in own:
         view = service.view(each.session_id)
@@ -83,7 +83,7 @@ def test_a_sound_stack_passes_and_keeps_nothing_but_two_torn_down_sessions(stack
     assert [re.fullmatch(r"ok +\d+\.\d s  (.+)", line)[1] for line in lines] == [
         check.title for check in report.CHECKS
     ]
-    assert summary == "All 10 checks passed."
+    assert summary == "All 11 checks passed."
     assert_cleaned_up(service)
     after = service.table.scan()
     assert [item for item in after if item["pk"]["S"] == "real"] == before
@@ -99,7 +99,7 @@ def test_a_stack_that_cannot_be_called_fails_once_and_the_rest_is_skipped(stack,
     stack.handle = lambda *_: answer(status, {"message": "from the gateway"})
     result = run_verify(stack)
     assert result.exit_code == 1
-    assert re.findall(r"^\w+", result.output, re.MULTILINE) == ["FAILED"] + ["skipped"] * 9
+    assert re.findall(r"^\w+", result.output, re.MULTILINE) == ["FAILED"] + ["skipped"] * 10
     assert cause in result.output
 
 
@@ -163,6 +163,23 @@ def test_a_value_that_changes_on_its_way_is_found(stack, failure_of, sent, recei
     assert "did not get the value" in failure_of(records.largest_value_comes_back)
 
 
+@pytest.mark.parametrize(
+    ("procedure", "told"),
+    [(SET, "write"), ("runs.heartbeat", "renew a lease"), ("runs.finish", "finish a run")],
+)
+def test_a_read_only_token_that_can_do_more_is_found(stack, failure_of, procedure, told):
+    tokens = {}
+
+    def with_the_active_runs_token(called, body, headers):
+        reply = stack.forward(called, body, headers | (tokens if called == procedure else {}))
+        if called == "runs.start" and not body.get("readOnly"):
+            tokens["Authorization"] = f"Bearer {reply.json['token']}"
+        return reply
+
+    stack.handle = with_the_active_runs_token
+    assert f"A read-only token could {told}." in failure_of(access.read_only_run_only_reads)
+
+
 def test_a_table_that_ignores_conditions_lets_two_runs_start(stack, service, failure_of):
     racing = threading.local()
     both_have_read = threading.Barrier(2)
@@ -223,7 +240,7 @@ def test_a_finish_that_does_not_end_the_run_is_found(stack, failure_of):
 def test_a_dead_stream_is_found_even_if_the_schedule_sweeps_just_then(
     stack, service, failure_of, monkeypatch, scheduled_sweeps
 ):
-    monkeypatch.setattr(records, "SWEEP_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(records, "SWEEP_TIMEOUT_SECONDS", 0)
     service.sweeps = False
     swept = []
 

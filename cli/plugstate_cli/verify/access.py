@@ -1,5 +1,7 @@
 """Checks of who may call what."""
 
+from collections.abc import Callable
+
 from plugstate_cli.verify.failures import NOT_THIS_RELEASE, CheckFailed, refused
 from plugstate_cli.verify.probe import PLUG, Probe
 
@@ -13,7 +15,7 @@ def signed_calls_are_accepted(probe: Probe) -> None:
 
 
 def token_procedures_answer(probe: Probe) -> None:
-    """Each has a function and a role of its own, which nothing but a call puts to the test."""
+    """Each has a function and a role of its own, so only a call shows that it works."""
     run = probe.start(probe.session)
     state = run.client.sessions.plug_state
     run.client.runs.heartbeat()
@@ -55,3 +57,24 @@ def wrong_tokens_are_refused(probe: Probe) -> None:
             state.set("intruder", PLUG, 1)
     own.finish()
     foreign.finish()
+
+
+def read_only_run_only_reads(probe: Probe) -> None:
+    active = probe.start(probe.session)
+    active.set("read", 1)
+    active.set("read", 2)
+    reader = probe.start_read_only(probe.session)
+    history = reader.client.sessions.plug_state.history("read", PLUG)
+    if reader.values().get("read") != 2 or [each.value for each in history.versions] != [1]:
+        raise CheckFailed("A read-only run did not see what was stored.", NOT_THIS_RELEASE)
+
+    calls: dict[str, Callable[[], object]] = {
+        "write": lambda: reader.set("read", 3),
+        "renew a lease": reader.client.runs.heartbeat,
+        "finish a run": reader.finish,
+    }
+    for action, call in calls.items():
+        allowed = CheckFailed(f"A read-only token could {action}.", NOT_THIS_RELEASE)
+        with refused("forbidden", otherwise=allowed):
+            call()
+    active.finish()  # This is refused if the read-only run has ended it.

@@ -13,8 +13,9 @@ NOT_THIS_RELEASE = (
 _CAUSE_BY_CODE = {
     "forbidden": (
         "your credentials have expired, are another account's, or lack the stack's "
-        "DispatcherPolicyArn or ViewerPolicyArn. Otherwise a route has the wrong authorizer: the "
-        "IAM routes need AWS_IAM, and the token routes none."
+        "DispatcherPolicyArn or ViewerPolicyArn. At a scope's URL they need ScopedPolicyArn, and "
+        "the scope's name in the tag plugstate-scope. Otherwise a route has the wrong authorizer: "
+        "the IAM routes need AWS_IAM, and the token routes none."
     ),
     "unauthorized": (
         "the functions do not share one TOKEN_KEY_ARN, or a proxy drops the Authorization header."
@@ -46,8 +47,12 @@ class CheckFailed(Exception):
         self.likely_cause = likely_cause
 
 
+class LeftOut(Exception):
+    """The check cannot be made on this stack. The message says why."""
+
+
 def unexpected(error: ApiError) -> CheckFailed:
-    """A call that should have gone through did not."""
+    """The failure of a check in which a call was refused that should have succeeded."""
     return CheckFailed(str(error), _CAUSE_BY_CODE.get(error.code, NOT_THIS_RELEASE))
 
 

@@ -1,5 +1,6 @@
 """The stack that is being verified, and the sessions that the checks may use on it."""
 
+import re
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -36,20 +37,28 @@ class Probe:
     """A torn-down session stays listed for good, so all checks share the same two."""
 
     def __init__(self, url: str) -> None:
-        self.url = url
+        self.url = url = url.rstrip("/")
         self.iam = IamClient(url)
-        name = f"plugstate-verify-{secrets.token_hex(6)}"
+        scoped = re.fullmatch(r"(.+)/scopes/([^/]+)", url)
+        self.stack_url = scoped[1] if scoped else url
+        self.scope = scoped[2] if scoped else None
+        prefix = f"{self.scope}/" if self.scope else ""
+        name = f"{prefix}plugstate-verify-{secrets.token_hex(6)}"
         self.session = f"{name}-a"
         self.other_session = f"{name}-b"
         self.to_clean_up: set[str] = set()
 
     def start(self, session: str, kind: Kind = "session") -> Run:
-        """It supersedes, so that a run that a failed check left does not fail the next one."""
+        """It supersedes any run that a failed check left, which would fail the next check."""
         return self._start(self.iam, session, kind, supersede=True)
 
     def start_if_idle(self, session: str) -> Run:
-        """Over a connection of its own, so that two threads can race."""
+        """It uses a connection of its own, so that two threads can call it at once."""
         return self._start(IamClient(self.url), session, "session", supersede=False)
+
+    def start_read_only(self, session: str) -> Run:
+        started = self.iam.runs.start(session, read_only=True)
+        return Run(started.run_id, started.token, self.client(session, started.token))
 
     def start_unsigned(self, session: str) -> Run:
         http = HttpTransport(use_proxy=not is_loopback(self.url))
@@ -72,7 +81,7 @@ class Probe:
             return None
 
     def clean_up(self, session: str) -> None:
-        """Tear the session down, with all that would outlive that. The sweep does the deleting."""
+        """Tear the session down, and leave it no orphan and no interrupted create."""
         view = self.view(session)
         if view and (view.state == "open" or view.orphans):
             run = self.start(session, "teardown")

@@ -11,7 +11,7 @@ from plugstate_cli.verify.probe import PLUG, Probe, Run
 
 _START_ROUNDS = 3
 _WRITERS = 4
-# Within a session's room for records, and within the staging stack's burst.
+# All these writes together must fit in one session, and in the staging stack's ThrottleBurst.
 _WRITES_EACH = 8
 
 UNCONDITIONAL_WRITES = (
@@ -77,7 +77,7 @@ class _Race:
     acknowledged: set[str] = field(default_factory=set)
     refused: set[str] = field(default_factory=set)
     unanswered: list[ApiError] = field(default_factory=list)
-    """Such a write may or may not be stored."""
+    """The errors of writes that may or may not have been stored."""
     under_way: threading.Event = field(default_factory=threading.Event)
     over: threading.Event = field(default_factory=threading.Event)
 

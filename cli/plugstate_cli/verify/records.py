@@ -10,12 +10,12 @@ from plugstate_cli.verify.probe import PLUG, Probe
 from plugstate_cli.verify.races import UNCONDITIONAL_WRITES
 
 # The stream takes about a second, and the schedule up to five minutes.
-SWEEP_PATIENCE_SECONDS = 20.0
+SWEEP_TIMEOUT_SECONDS = 20.0
 _POLL_SECONDS = 0.25
 
 
 def largest_value_comes_back(probe: Probe) -> None:
-    # What a gateway or a runtime is likeliest to change. U+007F makes the reply travel as base64.
+    # A gateway or a runtime is likeliest to change these. U+007F makes the reply travel as base64.
     value: dict[str, JsonValue] = {"integer": 2**53 + 1, "float": 2.0, "text": 'é😀\x7f"\\\n'}
     value["padding"] = "x" * (MAX_VALUE_BYTES - len(encode_value(value | {"padding": ""})))
     run = probe.start(probe.session)
@@ -76,11 +76,11 @@ def _tear_down(probe: Probe, session: str, orphans: list[Orphan]) -> None:
     run = probe.start(session, "teardown")
     run.client.sessions.plug_state.report_orphans(orphans)
     run.finish()
-    deadline = time.monotonic() + SWEEP_PATIENCE_SECONDS
+    deadline = time.monotonic() + SWEEP_TIMEOUT_SECONDS
     while probe.iam.sessions.get(session).state != "torn_down":
         if time.monotonic() > deadline:
             raise CheckFailed(
-                f"The records were still there {SWEEP_PATIENCE_SECONDS:g} s after the teardown. "
+                f"The records were still there {SWEEP_TIMEOUT_SECONDS:g} s after the teardown. "
                 "The scheduled sweep should delete them within five minutes.",
                 "the stream does not reach the function SweepStream, or that function fails. A new "
                 "stack's stream can take some minutes to start, so try again first. Then look at "

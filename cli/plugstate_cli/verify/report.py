@@ -2,14 +2,15 @@
 
 import textwrap
 import time
+from collections import Counter
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from plugstate import ApiError, PlugstateError
 from plugstate_cli.output.phrases import count
 from plugstate_cli.output.terminal import show, warn
-from plugstate_cli.verify import access, races, records
-from plugstate_cli.verify.failures import CheckFailed, unexpected
+from plugstate_cli.verify import access, races, records, scopes
+from plugstate_cli.verify.failures import CheckFailed, LeftOut, unexpected
 from plugstate_cli.verify.probe import Probe
 
 
@@ -17,19 +18,20 @@ class Check(NamedTuple):
     title: str
     run: Callable[[Probe], None]
     needs: "Check | None"
-    """Without it, this check would fail for the same cause, or pass and prove nothing."""
+    """If that check did not pass, this one is skipped: its result would mean nothing."""
 
 
 _SIGNED = Check("signed calls are accepted", access.signed_calls_are_accepted, None)
 _TOKEN = Check("each procedure of a run answers", access.token_procedures_answer, _SIGNED)
 _STREAM = Check(
-    "a teardown's records go by the stream", records.stream_deletes_torn_down_records, _TOKEN
+    "the stream deletes a teardown's records", records.stream_deletes_torn_down_records, _TOKEN
 )
 CHECKS = [
     _SIGNED,
     Check("an unsigned runs.start is refused", access.unsigned_start_is_refused, _SIGNED),
     _TOKEN,
     Check("a junk or foreign token is refused", access.wrong_tokens_are_refused, _TOKEN),
+    Check("a read-only run reads, and cannot write", access.read_only_run_only_reads, _TOKEN),
     Check("a value of 16 KB comes back equal", records.largest_value_comes_back, _TOKEN),
     Check("of two runs started at once, one wins", races.one_of_two_starts_wins, _TOKEN),
     Check(
@@ -41,41 +43,58 @@ CHECKS = [
     _STREAM,
     Check("an orphan stays after teardown", records.orphan_outlives_teardown, _STREAM),
 ]
+SCOPE_CHECKS = [
+    Check("a session outside the scope is refused", scopes.outside_id_is_refused, _SIGNED),
+    Check("IAM refuses other scopes and the plain URL", scopes.other_routes_are_refused, _SIGNED),
+]
+
+_Result = Literal["ok", "FAILED", "skipped", "left out"]
 
 
 def verify_stack(probe: Probe) -> None:
-    passed: list[Check] = []
-    failed: list[Check] = []
+    results: dict[Check, _Result] = {}
     try:
-        for check in CHECKS:
-            if check.needs is None or check.needs in passed:
-                (passed if _passes(check, probe) else failed).append(check)
-            else:
-                show(f"skipped{'':9}{check.title}")
+        for check in CHECKS + (SCOPE_CHECKS if probe.scope else []):
+            can_run = check.needs is None or results[check.needs] == "ok"
+            results[check] = _run(check, probe) if can_run else _report("skipped", check)
         _clean_up(probe)
     finally:
-        _clean_up(probe)  # What an interruption left, even one in the middle of cleaning up.
-    if failed:
+        _clean_up(probe)  # Again, in case a signal interrupted the checks or the first clean-up.
+    totals = Counter(results.values())
+    if totals["FAILED"]:
         raise PlugstateError(
-            f"{count(len(failed), 'check')} failed. No session was touched except for this "
-            "command's own. Fix the first failure, and run this again."
+            f"{count(totals['FAILED'], 'check')} failed. Fix the first failure, and run this "
+            "again. No session was touched except for this command's own."
         )
-    show(f"All {len(passed)} checks passed.")
+    if totals["left out"]:
+        show(f"{totals['ok']} checks passed, and {totals['left out']} was left out.")
+    else:
+        show(f"All {totals['ok']} checks passed.")
 
 
-def _passes(check: Check, probe: Probe) -> bool:
+def _run(check: Check, probe: Probe) -> _Result:
     began = time.monotonic()
     failure = None
     try:
         check.run(probe)
+    except LeftOut as reason:
+        return _report("left out", check, detail=str(reason))
     except CheckFailed as error:
         failure = error
     except ApiError as error:
         failure = unexpected(error)
-    show(f"{'FAILED' if failure else 'ok':7}{time.monotonic() - began:5.1f} s  {check.title}")
+    took = f"{time.monotonic() - began:.1f} s"
     if failure:
-        show(textwrap.indent(f"{failure.what}\nLikely cause: {failure.likely_cause}", " " * 16))
-    return failure is None
+        detail = f"{failure.what}\nLikely cause: {failure.likely_cause}"
+        return _report("FAILED", check, took, detail)
+    return _report("ok", check, took)
+
+
+def _report(result: _Result, check: Check, took: str = "", detail: str = "") -> _Result:
+    show(f"{result:8}{took:>6}  {check.title}")
+    if detail:
+        show(textwrap.indent(detail, " " * 16))
+    return result
 
 
 def _clean_up(probe: Probe) -> None:
