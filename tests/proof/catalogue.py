@@ -1,9 +1,7 @@
-"""A good request for every procedure, and a way to draw every error code."""
+"""A good request for every procedure, and a way to cause every error code."""
 
 from plugstate._contract.limits import MAX_RECORDS, MAX_VALUE_BYTES
-from plugstate_cli.local import template
-
-PROCEDURES = {path.rpartition("/")[2]: route for (_, path), route in template.routes().items()}
+from plugstate._contract.procedures import PROCEDURES
 
 
 def good_request(procedure, run, value):
@@ -28,7 +26,7 @@ def good_request(procedure, run, value):
         "sessions.plugState.resolveInterrupted": record,
         "sessions.plugState.set": {**record, "value": value},
     }[procedure]
-    return body, None if PROCEDURES[procedure].iam else run.token
+    return body, run.token if PROCEDURES[procedure].takes_token else None
 
 
 def every_error(service, value):

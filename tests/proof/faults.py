@@ -1,4 +1,4 @@
-"""What can befall one invocation on its way through AWS."""
+"""The faults and pauses that one invocation's AWS calls can meet. One of them is its `fate`."""
 
 import math
 import threading
@@ -55,7 +55,7 @@ class Trace:
     """Its last write was to reserve the head."""
 
 
-class Weather:
+class FaultInjector:
     """Applies the running invocation's fate to its AWS calls."""
 
     def __init__(self, service):
@@ -66,7 +66,7 @@ class Weather:
             client.meta.events.register("after-call", self._after)
 
     @contextmanager
-    def bringing(self, fate):
+    def injecting(self, fate):
         self._trace = Trace(fate)
         try:
             yield self._trace

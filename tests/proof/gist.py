@@ -7,8 +7,12 @@ def gist(procedure, reply):
     return _GISTS.get(procedure.rpartition(".")[2], dict)(reply)
 
 
+def milliseconds(timestamp):
+    return round(datetime.fromisoformat(timestamp).timestamp() * 1000)
+
+
 def _lease(reply):
-    expires = round(datetime.fromisoformat(reply["expiresAt"]).timestamp() * 1000)
+    expires = milliseconds(reply["expiresAt"])
     return {"runId": reply["runId"], "kind": reply["kind"], "expiresAt": expires}
 
 
@@ -18,6 +22,8 @@ def _listing(reply):
         "inputs": _by_key(reply, "inputs", "digests"),
         "maybeDeleted": set(_by_key(reply, "maybeDeleted", "id")),
         "revision": reply["revision"],
+        "creating": set(_by_key(reply, "creating", "id")),
+        "activeRun": (reply.get("activeRun") or {}).get("runId"),
     }
 
 
@@ -27,6 +33,8 @@ def _view(reply):
         "activeRun": (reply["activeRun"] or {}).get("runId"),
         "cleared": set(_by_key(reply, "cleared", "id")),
         "labels": reply["labels"],
+        "lastRunAt": milliseconds(reply["lastRunAt"]),
+        "origin": reply["origin"],
         "failures": {
             run["runId"]: run["failure"]["stage"] for run in reply["runs"] if run["failure"]
         },

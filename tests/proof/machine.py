@@ -9,14 +9,16 @@ from unittest import mock
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from plugstate._contract.wire.runs import Failure
-from tests.proof.faults import FAULTS, PAUSES
+from plugstate._contract.procedures import PROCEDURES
+from plugstate._contract.wire.runs import Failure, Origin
+from tests.proof.catalogue import good_request
+from tests.proof.faults import FAULTS, PAUSED_AFTER_ONE_CALL, PAUSES
 from tests.proof.half_commits import HALVES
-from tests.proof.model import KEPT_VERSIONS
+from tests.proof.model import KEPT_VERSIONS, READS
 from tests.proof.network import MISHAPS, SESSION, Network
 from tests.proof.referee import Referee
 from tests.proof.writes import KEYS, Write, as_call, keys, reports, writes
-from tests.support.service import Service
+from tests.support.service import Run, Service
 
 aws_fates = st.sampled_from([None] * 4 + PAUSES * 2 + HALVES * 2 + FAULTS)
 _attempt_fates = st.sampled_from(MISHAPS * 2 + PAUSES * 2 + HALVES + FAULTS)
@@ -24,6 +26,7 @@ _outages = st.sampled_from(MISHAPS).map(lambda fate: [fate] * 3)
 fates = st.one_of(
     st.just(()), st.tuples(_attempt_fates), st.lists(_attempt_fates, min_size=2, max_size=3)
 )
+_REFUSED_TO_READERS = [n for n, each in PROCEDURES.items() if each.takes_token and n not in READS]
 picks = st.integers(0, 7)
 runners = st.sampled_from([None, "one", "one", "another"])
 
@@ -73,6 +76,8 @@ class SessionMachine(RuleBasedStateMachine):
         options = {"kind": kind, "supersede": supersede, "lease_seconds": 60, "runner_id": runner}
         if runner:
             options["labels"] = {"run": run_id}
+        if kind == "session" and runner == "one":
+            options["origin"] = Origin(commit="a" * 40, file=f"{run_id}.yml")
         if idle_seconds is not None:
             now = datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=self.service.clock.now())
             options["if_idle_since"] = now - timedelta(seconds=idle_seconds)
@@ -131,6 +136,43 @@ class SessionMachine(RuleBasedStateMachine):
         request = self.network.request("sessions.plugState.history", self.active, **fields)
         self.referee.deliver(request, fate)
 
+    @rule(procedure=st.sampled_from(READS), key=keys, fates=fates, fate=aws_fates)
+    def start_read_only(self, procedure, key, fates, fate):
+        start = partial(self.network.iam.runs.start, SESSION, read_only=True)
+        self.network.call(partial(start, run_id=f"reader-{next(self.serial)}"), fates)
+        if self.network.readers:
+            self.read_only(0, procedure, key, fate)
+
+    @precondition(lambda self: self.network.readers)
+    @rule(pick=picks, procedure=st.sampled_from(READS), key=keys, fate=aws_fates)
+    def read_only(self, pick, procedure, key, fate):
+        is_list = procedure == "sessions.plugState.list"
+        fields = {} if is_list else {"id": key[0], "plug": key[1]}
+        request = self.network.request(
+            procedure, _recent(self.network.readers, pick // 4), **fields
+        )
+        answer = self.referee.deliver(request, fate)
+        if is_list and answer and answer.status == 200:
+            creates = "an open create" if self.active else "an expired run's create"
+            self.reached[f"read-only list sees {creates}"] += bool(self.model.creating)
+            self.reached["read-only list beside an active run"] += bool(self.active)
+            self.reached["read-only list before the sweep"] += self.model.state == "deleting"
+
+    @precondition(lambda self: self.active)
+    @rule(write=writes)
+    def write_in_the_middle_of_a_read_only_list(self, write):
+        self.start_read_only("sessions.plugState.list", None, (), PAUSED_AFTER_ONE_CALL)
+        listing = self.referee.paused[-1]
+        self.write(write, ())
+        self.network.resume(listing)
+
+    @precondition(lambda self: self.network.readers)
+    @rule(procedure=st.sampled_from(_REFUSED_TO_READERS))
+    def misuse_a_read_only_token(self, procedure):
+        reader = _recent(self.network.readers, 0)
+        body, _ = good_request(procedure, Run(self.service, SESSION, reader.id, None), "intruder")
+        self.referee.deliver(self.network.request(procedure, reader, **body))
+
     @precondition(lambda self: self.active)
     @rule(runner=st.sampled_from(["one", "another"]), fates=fates)
     def heartbeat(self, runner, fates):
@@ -179,7 +221,7 @@ class SessionMachine(RuleBasedStateMachine):
 
     @rule(half=st.sampled_from(HALVES), repeat=st.booleans())
     def overlap_the_last_commit(self, half, repeat):
-        """Its caller tires of waiting and sends it again, or lists."""
+        """While the commit is half visible, its caller sends it again, or lists."""
         listing = self.network.request("sessions.plugState.list", _recent(self.network.tokens, 0))
         self.referee.deliver(self.referee.last_committed if repeat else listing, half)
 
@@ -268,7 +310,7 @@ class SessionMachine(RuleBasedStateMachine):
             self._check_that_no_item_is_left_over()
 
     def _check_that_no_item_is_left_over(self):
-        """No reply would show it. An item whose `ttl` has passed is DynamoDB's to delete."""
+        """No reply shows a leftover item. One whose `ttl` has passed is DynamoDB's to delete."""
         now = self.service.clock.now() / 1000
         copies = [
             item

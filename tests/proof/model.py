@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 KEPT_VERSIONS = 5
 SET_ASIDE_MS = 30 * 86_400_000
+READ_ONLY_MS = 60_000
+READS = ("sessions.plugState.list", "sessions.plugState.history")
 
 
 class Refusal(Exception):
@@ -21,7 +23,13 @@ class Run:
     expires: int
     runner: str | None = None
     reported: bool = False
-    started: int = 0
+
+
+class Reader(NamedTuple):
+    """A read-only run. The session does not know of it."""
+
+    id: str
+    expires: int
 
 
 class Version(NamedTuple):
@@ -72,6 +80,7 @@ class Session:
     """By revision, the key that a version had then. Its record may have moved since."""
     set_aside: tuple = ()
     last_used: int = 0
+    origin: dict | None = None
     labels: dict = field(default_factory=dict)
     failures: dict = field(default_factory=dict)
 
@@ -79,6 +88,8 @@ class Session:
         """The reply, or the code of the refusal, and the session afterwards."""
         session = Session(**{name: copy(value) for name, value in vars(self).items()})
         try:
+            if isinstance(caller, Reader):
+                return session.read_only(procedure, fields, caller, now), self
             if procedure in WRITES:
                 return session.write(WRITES[procedure], fields, caller, now), session
             return PROCEDURES[procedure](session, fields, caller, now), session
@@ -91,21 +102,42 @@ class Session:
     def aside(self, now):
         return [each for each in self.set_aside if each.expires > now]
 
+    def read_only(self, procedure, fields, reader, now):
+        """It sees the session as if an expired run had been ended, and the sweep had run."""
+        _refuse("forbidden", procedure not in READS)
+        _refuse("run_finished", reader.expires <= now)
+        _refuse("not_found", not (self.run or self.outcomes))
+        if not self.active(now):
+            self._end("expired", now)
+        if self.teardown:
+            self._delete_owned()
+        if procedure == "sessions.plugState.history":
+            return self._history(fields, now)
+        return self._listing() | {"activeRun": self.active(now), "creating": set(self.creating)}
+
     def start(self, fields, _, now):
+        if fields.get("readOnly"):
+            _refuse("not_found", not (self.run or self.outcomes))
+            return {
+                "runId": fields["runId"],
+                "kind": "maintenance",
+                "expiresAt": now + READ_ONLY_MS,
+            }
         id, seconds, runner = fields["runId"], fields["leaseSeconds"], fields.get("runnerId")
         if id == self.active(now):
             return self.heartbeat(fields, id, now) if runner else self._lease()
         _refuse("run_finished", id in self.outcomes or (self.run and self.run.id == id))
         _refuse("teardown_pending", self.state == "deleting")
+        if fields["supersede"] or not self.active(now):
+            self._end("superseded", now)
         if since := fields.get("ifIdleSince"):
             since = round(datetime.fromisoformat(since).timestamp() * 1000)
             _refuse("not_idle", self.last_used > since)
-        _refuse("run_active", self.active(now) and not fields["supersede"])
-        self._end("superseded", now)
-        self.run = Run(id, fields["kind"], seconds, now + seconds * 1000, runner, started=now)
+        _refuse("run_active", self.run)
+        self.run = Run(id, fields["kind"], seconds, now + seconds * 1000, runner)
         self.labels = fields.get("labels", self.labels)
         if self.run.kind == "session":
-            self.last_used = now
+            self.last_used, self.origin = now, fields.get("origin", self.origin)
         if self.run.kind != "maintenance":
             self.state = "open"
         return self._lease()
@@ -125,7 +157,7 @@ class Session:
             _refuse("run_claimed", runner and self.run.runner not in (None, runner))
             if (self.run.kind, outcome) == ("teardown", "succeeded"):
                 _refuse("orphans_unreported", self.values and not self.run.reported)
-                self.last_used = self.run.started
+                self.last_used = now
                 if (self.values | self.earlier).keys() - self.orphans.keys():
                     self.state, self.teardown = "deleting", caller
                 else:
@@ -144,21 +176,24 @@ class Session:
 
     def sweep(self, fields, *_):
         if self.teardown and self.teardown == fields["teardown"]:
-            for key in (self.values | self.earlier).keys() - self.orphans.keys():
-                self._remove(key)
-                self.earlier.pop(key, None)
+            self._delete_owned()
             self.state, self.teardown = "torn_down", None
             self.revision += 1
         return {}
 
     def list(self, _, caller, now):
         _refuse("run_finished", caller != self.active(now))
+        return self._listing()
+
+    def _listing(self):
         latest = {id: (id, plug) for id, plug in self.values}.values()
         return {
             "records": {key: self.values[key] for key in latest},
             "displaced": {key: value for key, value in self.values.items() if key not in latest},
             "orphans": self.orphans,
             "interrupted": self.interrupted,
+            "creating": set(),
+            "activeRun": None,
             "inputs": {key: inputs for key, inputs in self.inputs.items() if inputs},
             "maybeDeleted": self.maybe_deleted,
             "revision": self.revision,
@@ -166,6 +201,9 @@ class Session:
 
     def history(self, fields, caller, now):
         _refuse("run_finished", caller != self.active(now))
+        return self._history(fields, now)
+
+    def _history(self, fields, now):
         return {"versions": self.versions((fields["id"], fields["plug"]), now), "unreadable": 0}
 
     def versions(self, key, now):
@@ -180,6 +218,8 @@ class Session:
             "records": dict.fromkeys(self.values),
             "orphans": self.orphans,
             "interrupted": self.interrupted if self.active(now) else self._all_markers(),
+            "lastRunAt": self.run.expires if self._has_expired_session_run(now) else self.last_used,
+            "origin": self.origin,
             "cleared": self._cleared(now),
             "labels": self.labels,
             "failures": {run: self.failures[run] for run in runs[-50:] if run in self.failures},
@@ -198,11 +238,13 @@ class Session:
     def set(self, key, fields):
         value, inputs = fields["value"], fields.get("inputs", self.inputs.get(key))
         why = fields.get("why", "replaced")
-        is_elsewhere = why == "inputs_changed" and inputs != self.inputs.get(key)
+        sets_aside = why in ("dropped", "inputs_changed")
+        is_elsewhere = sets_aside and inputs != self.inputs.get(key)
         if key in self.values and (self.values[key] != value or is_elsewhere):
             self._keep(key, why, fields["now"])
         self._store(key, value, inputs)
-        self.creating.pop(key, None)
+        if not fields.get("keepMarker"):
+            self.creating.pop(key, None)
 
     def clear(self, key, fields):
         if "setAside" in fields:
@@ -215,7 +257,8 @@ class Session:
         if self.state == "torn_down":
             self.earlier.pop(key, None)
         self._remove(key)
-        self.creating.pop(key, None)
+        if not fields.get("keepMarker"):
+            self.creating.pop(key, None)
 
     def report_orphans(self, _, fields):
         named = {(each["id"], each["plug"]): each["reason"] for each in fields["orphans"]}
@@ -267,6 +310,11 @@ class Session:
         named = {self.left_from[each.revision] for key in gone for each in self.versions(key, now)}
         return Between(gone & named, gone)
 
+    def _delete_owned(self):
+        for key in (self.values | self.earlier).keys() - self.orphans.keys():
+            self._remove(key)
+            self.earlier.pop(key, None)
+
     def _remove(self, key):
         for each in (self.values, self.inputs, self.orphans):
             each.pop(key, None)
@@ -288,8 +336,13 @@ class Session:
         ended = self.creating.items()
         return self.interrupted | {k: self._joined(m, self.interrupted.get(k)) for k, m in ended}
 
+    def _has_expired_session_run(self, now):
+        return self.run and self.run.kind == "session" and not self.active(now)
+
     def _end(self, outcome, now):
         if self.run:
+            if self.run.kind == "session":
+                self.last_used = min(now, self.run.expires)
             self.outcomes[self.run.id] = outcome if self.active(now) else "expired"
             self.interrupted = self._all_markers()
             self.run, self.creating = None, {}

@@ -8,6 +8,8 @@ from botocore.credentials import Credentials
 
 from plugstate import ApiError, Client, IamClient
 from plugstate._client.transport import Response
+from tests.proof.gist import milliseconds
+from tests.proof.model import Reader
 from tests.proof.referee import Request
 from tests.support.service import URL, Answer
 
@@ -22,6 +24,9 @@ class Network:
         self.events = []
         """Each stream event so far, as the request that delivers it."""
         self.tokens = {}
+        """By run id."""
+        self.readers = {}
+        """The tokens of read-only runs, by `Reader`."""
         self.iam = IamClient(
             URL,
             region="us-east-1",
@@ -66,7 +71,7 @@ class Network:
             self._outdated += self._attempts
             return
         if any(attempt.accepted for attempt in self._attempts):
-            assert "may have been stored" in failure, "The SDK disowned a write that was stored"
+            assert "may have been stored" in failure, "The SDK denied a write that was stored"
             self._reached["SDK: failed, and says that it may have stored"] += 1
 
     def deliver_late(self, request):
@@ -79,7 +84,8 @@ class Network:
     def request(self, procedure, caller=None, **fields):
         """A request that no SDK made."""
         body = {"sessionId": SESSION, **fields}
-        send = partial(self._service.post, procedure, body, self.tokens.get(caller))
+        token = self.readers.get(caller) or self.tokens.get(caller)
+        send = partial(self._service.post, procedure, body, token)
         return Request(procedure, body, caller, send)
 
     def collect_events(self):
@@ -113,7 +119,11 @@ class Network:
     def _send(self, procedure, body, headers):
         answer = self._service.send(procedure, body, headers)
         if procedure == "runs.start" and answer.status == 200:
-            self.tokens[answer.json["runId"]] = answer.json["token"]
+            run = answer.json
+            if json.loads(body).get("readOnly"):
+                self.readers[Reader(run["runId"], milliseconds(run["expiresAt"]))] = run["token"]
+            else:
+                self.tokens[run["runId"]] = run["token"]
         return answer
 
     def _sweep(self, function, event):

@@ -1,15 +1,15 @@
-"""Sends each request to the real handlers and to the model, and holds them to the same answer."""
+"""Sends each request to the real handlers and to the model, and compares their answers."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tests.proof.faults import PAUSES, Invocation, Weather
+from tests.proof.faults import PAUSES, FaultInjector, Invocation
 from tests.proof.gist import gist
 from tests.proof.half_commits import HALVES, HalfCommits
-from tests.proof.model import WRITES, Session
+from tests.proof.model import WRITES, Reader, Session
 
-# What a fault may turn a reply into. After a few conflicts, the service must still succeed.
-EXCUSES = {"conflict": None, "key disabled": "state_unreadable"}
+# The error that a fault may cause, if not `unavailable`. A few conflicts must cause none.
+CODE_BY_FAULT = {"conflict": None, "key disabled": "state_unreadable"}
 RESERVED_MS = 2000
 
 
@@ -17,7 +17,7 @@ RESERVED_MS = 2000
 class Request:
     procedure: str
     fields: dict
-    caller: str | None
+    caller: str | Reader | None
     """The run whose token it carries."""
     send: Callable
     """Invokes the handler, and returns an `Answer`."""
@@ -25,7 +25,9 @@ class Request:
 
     @property
     def kind(self):
-        return "write" if self.procedure in WRITES else self.procedure.rpartition(".")[2]
+        kind = "write" if self.procedure in WRITES else self.procedure.rpartition(".")[2]
+        is_read_only = isinstance(self.caller, Reader) or self.fields.get("readOnly")
+        return f"read-only {kind}" if is_read_only else kind
 
 
 @dataclass
@@ -44,7 +46,7 @@ class Referee:
         self.last_committed = None
         self._clock = service.clock
         self._table = service.table
-        self._weather = Weather(service)
+        self._faults = FaultInjector(service)
         self._halves = HalfCommits(service)
         self._reached = reached
         self._before_last_commit = self.model
@@ -53,7 +55,7 @@ class Referee:
     def deliver(self, request, fate=None):
         """The answer, or None if the request is now among the `paused`."""
         self._clock.ms += 1
-        with self._weather.bringing(fate) as trace, self._halves.showing(fate):
+        with self._faults.injecting(fate) as trace, self._halves.showing(fate):
             if fate not in PAUSES:
                 answer = request.send()
             elif (invocation := Invocation(request.send)).outcome.done():
@@ -65,7 +67,10 @@ class Referee:
         if fate in HALVES:
             allowed += self._as_things_stood(request, trace, self._before_last_commit)
         got = self._judge(request, answer, trace, allowed)
-        self._reached[f"{request.procedure}: {got}"] += 1
+        is_read_only = request.kind.startswith("read-only")
+        self._reached[f"{request.kind if is_read_only else request.procedure}: {got}"] += 1
+        if is_read_only and trace.hits:
+            self._reached[f"{request.kind} met a fault"] += 1
         if fate in HALVES:
             self._reached[f"{request.kind} met {fate}"] += 1
         if trace.hits:
@@ -75,7 +80,7 @@ class Referee:
     def resume(self, paused):
         self.paused.remove(paused)
         request = paused.request
-        with self._weather.bringing(None) as trace:
+        with self._faults.injecting(None) as trace:
             answer = paused.invocation.resume()
         # The lease is checked before the pause, so a write may land past it, but only in a session
         # that no other run has taken meanwhile.
@@ -89,11 +94,11 @@ class Referee:
     def _expect(self, request, now):
         reply, after = self.model.after(request.procedure, request.fields, request.caller, now)
         is_reserved = self._clock.ms < self._reserved_until
-        if is_reserved and self._stands_back(request, now) and not isinstance(reply, str):
+        if is_reserved and self._must_wait(request, now) and not isinstance(reply, str):
             return "unavailable", self.model
         return reply, after
 
-    def _stands_back(self, request, now):
+    def _must_wait(self, request, now):
         """A start that claims the active run once more is a heartbeat, unless it supersedes."""
         if request.kind != "start":
             return request.kind in ("write", "heartbeat")
@@ -109,10 +114,10 @@ class Referee:
 
     def _judge(self, request, answer, trace, allowed):
         got = gist(request.procedure, answer.json) if answer.status == 200 else answer.refusal[1]
-        if trace.hits and got == EXCUSES.get(trace.fate, "unavailable"):
+        if trace.hits and got == CODE_BY_FAULT.get(trace.fate, "unavailable"):
             # A failed call is all or nothing, and only AWS knows which.
             allowed = [(got, after if trace.committed else self.model) for _, after in allowed]
-        elif trace.hits and (request.kind, trace.fate) == ("history", "key disabled"):
+        elif trace.hits and request.kind.endswith("history") and trace.fate == "key disabled":
             allowed = [(_partly_read(reply, got), after) for reply, after in allowed]
         matching = [
             after
@@ -123,6 +128,10 @@ class Referee:
             f"{request.procedure} {request.fields} by {request.caller}: "
             f"expected {allowed[0][0]}, got {got}"
         )
+        if trace.committed and len(matching) > 1:
+            # A paused call may have used the time before its pause or after it.
+            last_used = int(self._table.head()["lastRunAt"]["N"])
+            matching.sort(key=lambda after: after.last_used != last_used)
         if trace.committed and request.procedure != "keys.rewrap":
             claims = "runnerId" in request.fields and request.kind == "start"
             assert matching[0] != self.model or request.kind == "heartbeat" or claims, (
@@ -139,7 +148,7 @@ class Referee:
         if trace.reserved:
             self._reserved_until = self._clock.ms + RESERVED_MS
         elif got == "unavailable" and self._clock.ms < self._reserved_until:
-            self._reached[f"{request.kind} stood back"] += not trace.hits
+            self._reached[f"{request.kind} waited for the run's end"] += not trace.hits
             self._clock.ms = self._reserved_until  # The caller waits, as `retry-after` asks.
         self.model = matching[0]
         return got if isinstance(got, str) else "ok"

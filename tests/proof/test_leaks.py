@@ -11,12 +11,13 @@ from botocore.exceptions import ClientError, ReadTimeoutError
 from plugstate import ApiError, Client, PlugstateError
 from plugstate._client.transport import Response
 from plugstate._contract.limits import MAX_BODY_BYTES, MAX_VALUE_BYTES
+from plugstate._contract.procedures import PROCEDURES
 from plugstate.errors import STATUS_BY_CODE
 from plugstate_service.crypto.sealing import Cipher
 from plugstate_service.procedures import sweep
 from plugstate_service.rules.head import Sealed
 from plugstate_service.runtime.telemetry import Telemetry
-from tests.proof.catalogue import PROCEDURES, every_error, good_request
+from tests.proof.catalogue import every_error, good_request
 from tests.proof.faults import COMMITS, KMS, READS
 from tests.proof.watch import MARKER, Watch
 from tests.support.service import URL
@@ -102,7 +103,20 @@ def test_no_malformed_request_is_quoted(service, watch):
             assert service.post(procedure, each, token).status in (400, 413)
         for header in (run.token, f"Basic {run.token}", f"Bearer {run.token} {MARKER}"):
             refused = service.send(procedure, text, {"Authorization": header})
-            assert refused.status == (403 if route.iam else 401)
+            assert refused.status == (401 if route.takes_token else 403)
+    assert watch.leaks() == set()
+
+
+def test_a_read_only_run_leaks_nothing_whatever_it_calls(service, watch):
+    service.seed(a=[VALUE])
+    service.seed(a=VALUE)
+    reader, statuses = service.start(readOnly=True), set()
+    for procedure in PROCEDURES:
+        body, token = good_request(procedure, reader, VALUE)
+        if token:
+            statuses.add(service.post(procedure, body, token).status)
+    service.clock.advance(60)
+    assert statuses | {reader.list().status} == {200, 403, 409}
     assert watch.leaks() == set()
 
 

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from plugstate._client.transport import Caller
+from plugstate._client.caller import Caller
 from plugstate._contract.history import Archive
 from plugstate._contract.manifest import Manifest
 from plugstate_cli.local.sqlite import table
+from plugstate_service.procedures import read_state
 from plugstate_service.rules import lifecycle, records
 from plugstate_service.storage import store
 from plugstate_service.storage.table import Refused
@@ -65,11 +66,11 @@ def no_condition_on_the_sweep(patch):
     patch.setattr(records, "is_sweepable", lambda *_: True)
 
 
-def no_mercy_for_orphans(patch):
+def sweep_deletes_orphans(patch):
     patch.setattr(Manifest, "owned", property(lambda self: list(self.entries)))
 
 
-def no_snapshot_before_judging(patch):
+def no_snapshot_to_confirm_damage(patch):
     """As in release 0f61cfb: a mismatch is damage if a second read finds the head unchanged."""
 
     def record_under(self, head, name):
@@ -85,9 +86,18 @@ def no_sweep_of_history(patch):
     patch.setattr(Archive, "abandoned", lambda *_: [])
 
 
-def no_mercy_for_set_aside_values(patch):
+def sweep_deletes_set_aside_values(patch):
     without = Archive.without
     patch.setattr(Archive, "without", lambda *given: replace(without(*given), set_aside=()))
+
+
+def read_only_token_never_expires(patch):
+    admit = read_state._admit
+    patch.setattr(
+        read_state,
+        "_admit",
+        lambda head, run, now: admit(head, run, 0 if run.read_only_until_ms else now),
+    )
 
 
 @pytest.mark.slow
@@ -99,10 +109,11 @@ def no_mercy_for_set_aside_values(patch):
         (no_revision_check, r"expected stale_revision, got"),
         (no_revision_from_the_sdk, r"landed after it was acknowledged"),
         (no_condition_on_the_sweep, r"sweep .* should change nothing"),
-        (no_mercy_for_orphans, r"sessions\..*: expected|other ciphertexts"),
-        (no_snapshot_before_judging, r"got state_unreadable"),
+        (sweep_deletes_orphans, r"sessions\..*: expected|other ciphertexts"),
+        (no_snapshot_to_confirm_damage, r"got state_unreadable"),
         (no_sweep_of_history, r"sessions\..*: expected|other ciphertexts"),
-        (no_mercy_for_set_aside_values, r"sessions\..*: expected|other ciphertexts"),
+        (sweep_deletes_set_aside_values, r"sessions\..*: expected|other ciphertexts"),
+        (read_only_token_never_expires, r"by Reader.*: expected run_finished"),
     ],
     ids=lambda each: getattr(each, "__name__", "caught"),
 )

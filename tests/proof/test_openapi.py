@@ -13,9 +13,10 @@ from schemathesis.specs.openapi import checks
 from schemathesis.specs.openapi.definitions import OPENAPI_31_VALIDATOR
 from werkzeug.wrappers import Request
 
+from plugstate._contract.procedures import PROCEDURES
 from plugstate.errors import STATUS_BY_CODE
 from plugstate_cli.local.views import api_view
-from tests.proof.catalogue import PROCEDURES, every_error, good_request
+from tests.proof.catalogue import every_error, good_request
 from tests.support.service import SIGV4
 from tools import openapi
 
@@ -38,11 +39,11 @@ def test_the_document_is_openapi_3_1():
     OPENAPI_31_VALIDATOR.validate(DOCUMENT)
 
 
-def test_each_procedure_names_the_authorizer_that_the_template_gives_it():
+def test_each_procedure_names_the_authorizer_that_it_has():
     documented = {path: each["post"]["security"] for path, each in DOCUMENT["paths"].items()}
     assert documented == {
-        f"/v1/{name}": [{"iam" if route.iam else "runToken": []}]
-        for name, route in PROCEDURES.items()
+        f"/v1/{name}": [{"runToken" if each.takes_token else "iam": []}]
+        for name, each in PROCEDURES.items()
     }
 
 

@@ -8,7 +8,7 @@ import pytest
 
 WRITERS = 8
 ROUNDS = 3
-_PATIENCE = 60
+_TIMEOUT_SECONDS = 60
 
 
 def write_until_refused(run, writer, acknowledged):
@@ -33,7 +33,7 @@ def race(run, head_start, afterwards):
         writers = [pool.submit(write_until_refused, run, n, acknowledged) for n in range(WRITERS)]
         try:
             for _ in range(head_start):
-                assert acknowledged.acquire(timeout=_PATIENCE)
+                assert acknowledged.acquire(timeout=_TIMEOUT_SECONDS)
             run.finish().ok()
             seen = afterwards()
         finally:

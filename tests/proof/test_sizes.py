@@ -8,9 +8,11 @@ import pytest
 
 from bench.billing import item_bytes
 from plugstate._contract import limits
+from plugstate._contract.procedures import PROCEDURES
 from plugstate._contract.wire.base import Request
+from plugstate_cli.local import template
 from plugstate_cli.local.gateway import http_event
-from tests.proof.catalogue import PROCEDURES, good_request
+from tests.proof.catalogue import good_request
 from tests.support.service import SIGV4
 
 LAMBDA_REPLY_BYTES = 6 * 1024 * 1024
@@ -32,7 +34,7 @@ def through_lambda(service, procedure, body, token=None):
     headers = {"Authorization": f"Bearer {token}"}
     event = http_event("POST", f"/v1/{procedure}", headers, json.dumps(body).encode())
     event["requestContext"]["authorizer"] = {"iam": {"userArn": "test"}}
-    reply = service.stack.invoke(PROCEDURES[procedure].function, event)
+    reply = service.stack.invoke(template.routes()["POST", f"/v1/{procedure}"].function, event)
     for ensure_ascii in (True, False):
         assert len(json.dumps(reply, ensure_ascii=ensure_ascii).encode()) <= LAMBDA_REPLY_BYTES
     return json.loads(b64decode(reply["body"]) if reply.get("isBase64Encoded") else reply["body"])

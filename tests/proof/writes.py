@@ -13,6 +13,9 @@ _NAMES = [
     "set with inputs",
     "set without inputs",
     "set again",
+    "set beside an open create",
+    "clear beside an open create",
+    "replace a dropped value",
     "migrate",
     "create anew",
     "create anew with the same id",
@@ -39,7 +42,7 @@ writes = st.builds(Write, st.sampled_from(_NAMES), keys, reports)
 
 
 def as_call(write, state, model, serial):
-    """Each value is a new `serial`, so one that came back would show."""
+    """Each value is a new `serial`, so that an older value that reappears is noticed."""
     id, plug = write.key
     orphans = [{"id": i, "plug": p, "reason": why} for (i, p), why in (write.orphans or {}).items()]
     set_ = partial(state.set, id, plug)
@@ -50,6 +53,9 @@ def as_call(write, state, model, serial):
         "set with inputs": partial(set_, serial, inputs={"region": str(serial)}),
         "set without inputs": partial(set_, serial, inputs={}),
         "set again": partial(set_, model.values.get(write.key, serial)),
+        "set beside an open create": partial(set_, serial, keep_marker=True),
+        "clear beside an open create": partial(state.clear, id, plug, keep_marker=True),
+        "replace a dropped value": partial(set_, serial, why="dropped"),
         "migrate": partial(set_, serial, why="migrated"),
         "create anew": partial(anew, serial),
         "create anew with the same id": partial(anew, model.values.get(write.key, serial)),
