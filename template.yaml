@@ -118,8 +118,8 @@ Resources:
             ProjectionType: INCLUDE
             NonKeyAttributes: [deletingSince]
 
-  # It has no Condition, so that no change of parameters can delete it. Its ARN is spelt out
-  # wherever it is used: GetAtt fails for a key that is pending deletion, and every deployment with it.
+  # It has no Condition, so that no change of parameters can delete it. Its ARN is spelt out wherever
+  # it is used, because GetAtt on a key that is pending deletion would fail every deployment.
   EnvelopeKey:
     Type: AWS::KMS::Key
     # A first deployment that rolls back leaves no key to be billed for.
@@ -129,7 +129,7 @@ Resources:
       Description: !Sub ${AWS::StackName} envelope key. Wraps each session's data key.
       EnableKeyRotation: true
 
-  # Losing it ends the runs in flight and loses no state, so it goes with the stack.
+  # It is deleted with the stack: without it the runs in flight end, but no state is lost.
   TokenKey:
     Type: AWS::KMS::Key
     Properties:
@@ -138,8 +138,8 @@ Resources:
       KeyUsage: GENERATE_VERIFY_MAC
 
   # ---- What a function may do ----
-  # Each function has a role of its own, made of the policies that it names. tests/deploy holds
-  # every role to the calls that its function makes: no fewer, and no more.
+  # Each function has a role of its own, made of the policies that it names. tests/deploy checks
+  # that every role allows exactly the calls that its function makes.
 
   # IAM has no action for a transaction: it checks each part as a PutItem or a DeleteItem.
   MayWriteSessions:
@@ -164,7 +164,7 @@ Resources:
             Action: dynamodb:DeleteItem
             Resource: !GetAtt Table.Arn
 
-  # Ending a run takes the head from the run's own writers with an update, which needs no read.
+  # To end a run that keeps writing, a function first reserves the head with an UpdateItem.
   MayEndRuns:
     Type: AWS::IAM::ManagedPolicy
     Properties:
@@ -185,7 +185,7 @@ Resources:
             Action: kms:GenerateMac
             Resource: !GetAtt TokenKey.Arn
 
-  # The stack's key is always among these, so that naming your own strands no session.
+  # The stack's key is always among these, so that its sessions still open once you name your own.
   MayOpenDataKeys:
     Type: AWS::IAM::ManagedPolicy
     Properties:
@@ -210,7 +210,7 @@ Resources:
                   kms:EncryptionContextKeys: plugstate:session
             - !Ref AWS::NoValue
 
-  # Not the current key alone: a deployment updates policies before functions, and a `set` that
+  # It allows the previous keys too. A deployment updates policies before functions, and a `set` that
   # was refused in between would leave a resource without its record.
   MayMakeDataKeys:
     Type: AWS::IAM::ManagedPolicy
@@ -237,6 +237,7 @@ Resources:
             - !Ref AWS::NoValue
 
   # ---- The API ----
+  # Every procedure but keys.* has two routes: the plain one, and one that IAM can limit to a scope.
 
   Api:
     Type: AWS::Serverless::HttpApi
@@ -249,7 +250,7 @@ Resources:
       DefaultRouteSettings:
         ThrottlingRateLimit: !Ref ThrottleRate
         ThrottlingBurstLimit: !Ref ThrottleBurst
-      # Who called what, and how it went. No header and no body, so no token and no value.
+      # It logs no header and no body, and so no token and no value.
       # The route has the placeholder {scope}, and the path has the scope itself.
       AccessLogSettings:
         DestinationArn: !GetAtt AccessLogs.Arn
@@ -354,7 +355,7 @@ Resources:
             Method: POST
             Path: /scopes/{scope}/v1/sessions.plugState.set
 
-  # It needs no envelope key, which makes it the way past a record that is lost for good.
+  # It needs no envelope key, so it can remove a record that can no longer be decrypted.
   ClearState:
     Type: AWS::Serverless::Function
     Metadata: {BuildMethod: makefile}
@@ -717,7 +718,7 @@ Resources:
               OnFailure:
                 Destination: !GetAtt DroppedStreamEvents.Arn
 
-  # By hand, because the role that SAM makes for a stream event reads every stream in the account.
+  # Written out, because the role that SAM makes for a stream event can read every stream in the account.
   SweepStreamRole:
     Type: AWS::IAM::Role
     Properties:
@@ -814,7 +815,7 @@ Resources:
       TreatMissingData: notBreaching
       AlarmActions: !If [Notifies, [!Ref AlarmTopicArn], []]
 
-  # Clients retry a 503, so a stray one is no reason to wake anybody.
+  # Clients retry a 500 or a 503, so a single one raises no alarm.
   ServerErrorsAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
@@ -852,7 +853,7 @@ Resources:
   SweepFailuresAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: The records of a session could not be deleted after its teardown.
+      AlarmDescription: The sweep gave up on deleting a session's records after its teardown.
       Namespace: plugstate
       MetricName: SweepFailures
       Dimensions:
