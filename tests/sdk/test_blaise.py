@@ -136,6 +136,28 @@ def test_an_input_that_says_no_stays_a_word(read):
         (CLEAN.replace("id: db", "id: !env HOME"), "line 3: !env works only under `with`"),
         (CLEAN.replace("é", "&a [*a]"), "an alias is inside its own anchor"),
         pytest.param("[" * 600, "nested too deeply", id="deep"),
+        pytest.param(
+            "a: [" + ("[" * 200 + "]" * 200 + ",") * 600 + "]",
+            "line 1: it is nested too deeply",
+            id="240 KB of nested lists",
+        ),
+        pytest.param(
+            CLEAN
+            + "".join(f"      a{n}: &a{n + 1} [{f'*a{n}' if n else ''}]\n" for n in range(600)),
+            "nested too deeply",
+            id="nested by aliases",
+        ),
+        pytest.param(
+            "a: [" + ("[" * 20 + "]" * 20 + ",") * 6000 + "]",
+            "limit of 10,000 lists and mappings",
+            id="240 KB of shallower lists",
+        ),
+        (CLEAN.replace("é", '"\\U99999999"'), "names no character"),
+        ("%YAML 1.3\n---\n" + CLEAN, "Remove its %YAML line"),
+        *(
+            (CLEAN.replace("é", value), "line 6 is not valid YAML")
+            for value in ("!!int ''", "!!float ''", "!!bool x", "2024-13-45")
+        ),
         pytest.param("#" * 300_000, "larger than the limit", id="huge"),
     ],
 )
@@ -145,6 +167,37 @@ def test_a_mistake_gets_a_message_that_names_the_entry_and_the_cause(read, conte
 
     assert "blaise.yml" in str(failure.value)
     assert message in str(failure.value)
+
+
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        "{a: !env ACME_TOKEN, a: !env ACME_TOKEN}",
+        "{!env ACME_TOKEN : 1, !env ACME_TOKEN : 2}",
+        "{!env ACME_TOKEN : 1, !env ACME_SAME : 2}",
+        "{[!env ACME_TOKEN ]: 1, [!env ACME_TOKEN ]: 2}",
+        "!!set {!env ACME_TOKEN , !env ACME_TOKEN }",
+        "!!omap [a: !env ACME_TOKEN , a: !env ACME_TOKEN ]",
+        "{a: &x tok_7f3a9c51, b: &x 1, a: 2}",
+        "!!int tok_7f3a9c51",
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_a_mistake_in_the_yaml_shows_no_credential(read, monkeypatch, inputs):
+    monkeypatch.setenv("ACME_TOKEN", "tok_7f3a9c51")
+    monkeypatch.setenv("ACME_SAME", "tok_7f3a9c51")
+
+    with pytest.raises(RunFailed, match=r"not valid YAML|the same key") as failure:
+        read(f"setup:\n- id: db\n  {USE}\n  with: {inputs}")
+
+    assert "7f3a9c51" not in "".join(traceback.format_exception(failure.value))
+
+
+def test_a_no_break_space_that_does_no_harm_is_not_blamed(read):
+    with pytest.raises(RunFailed, match="setpu") as failure:
+        read("# note:\xa0this\n" + CLEAN.replace("setup", "setpu").replace("é", "a\xa0b"))
+
+    assert "no-break" not in str(failure.value)
 
 
 def test_a_missing_file_is_named(tmp_path):
@@ -228,6 +281,38 @@ def test_env_feeds_an_int_at_any_depth_and_an_empty_one_is_pointed_out(read, mon
     monkeypatch.setenv("ACME_SIZE", "")
     with pytest.raises(RunFailed, match=r"project\.0: .* The variable ACME_SIZE is empty"):
         read(content, files)
+
+
+CHOICES = PLUG.replace(
+    "    project",
+    '    zone: Literal["east", "west"] = "east"\n    size: Literal[1, 2] = 1\n    project',
+).replace("from pydantic", "from typing import Literal\nfrom pydantic")
+
+
+@pytest.mark.parametrize(
+    ("inputs", "text", "ending"),
+    [
+        ("{project: !env V , zone: north}", "east", "(zone: Input should be 'east' or 'west')."),
+        ("{project: !env V , zone: north}", "zone", "(zone: Input should be 'east' or 'west')."),
+        ("{project: !env V , zone: north}", "", "(zone: Input should be 'east' or 'west')."),
+        ("{zone: !env V }", "north", "'west'). zone is the variable V."),
+        ("{zone: !env V }", "east\n", "The variable V begins or ends with white space."),
+        (
+            "{size: !env V }",
+            "1",
+            "V, which !env gives as text, never as a number, boolean or list.",
+        ),
+    ],
+)
+def test_a_refusal_names_a_variable_only_if_it_is_the_cause(
+    read, monkeypatch, inputs, text, ending
+):
+    monkeypatch.setenv("V", text)
+
+    with pytest.raises(RunFailed) as failure:
+        read(f"setup: [{{id: a, use: p.py, with: {inputs}}}]", {"p.py": CHOICES})
+
+    assert str(failure.value).endswith(f"{ending} No run was started.")
 
 
 @pytest.mark.parametrize("error", ["ValueError", "TypeError"])

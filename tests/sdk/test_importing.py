@@ -1,9 +1,11 @@
 """Importing plugs into a process that has other things to do."""
 
+import builtins
 import multiprocessing
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 
@@ -147,3 +149,111 @@ def test_a_module_that_the_program_has_imported_is_not_copied(tmp_path):
     __import__("acme_provider").NAME = "patched"
 
     assert read(path) == "patched patched"
+
+
+BY_STRING = """
+import importlib, logging, pkgutil
+from importlib import import_module
+from plugstate import Plug
+
+plug = Plug("acme/p")
+at_import = {0}
+
+@plug.on_load
+def load(ctx):
+    import acme_provider, acme_late.names
+    in_hook = {1}
+    assert at_import is in_hook and in_hook in (acme_provider, acme_late.names)
+    ctx.agent.env["SEEN"] = in_hook.NAME
+"""
+
+
+def two_folders(tmp_path, plug, **others):
+    for name in "ab":
+        files = {"plugs/db.py": plug, "plugs/acme_late/__init__.py": ""}
+        checkout(tmp_path / name, **files, **(others if name == "b" else {}))
+    (tmp_path / "blaise.yml").write_text("setup: [use: a/plugs/db.py, use: b/plugs/db.py]")
+    return tmp_path / "blaise.yml"
+
+
+@pytest.mark.parametrize("embedded", [False, True], ids=["command", "embedded"])
+@pytest.mark.parametrize(
+    ("at_import", "in_hook"),
+    [
+        ("importlib.import_module('acme_provider')",) * 2,
+        ("import_module('acme_late.names')",) * 2,
+        ("__import__('acme_provider')",) * 2,
+        ("pkgutil.resolve_name('acme_provider:')", "acme_provider"),
+        ("pkgutil.resolve_name('acme_late.names:')", "acme_late.names"),
+    ],
+)
+def test_an_import_by_a_string_gives_each_plug_its_own_module(
+    tmp_path, embedded, at_import, in_hook
+):
+    path = two_folders(tmp_path, BY_STRING.format(at_import, in_hook))
+
+    with open_setup(path, embedded=embedded) as entries:
+        assert [seen(entry) for entry in entries] == ["a", "b"]
+
+
+def test_under_the_command_a_library_finds_any_module_whose_name_no_other_has(tmp_path):
+    path = two_folders(tmp_path, DB, **{"plugs/acme_settings.py": "from acme_provider import NAME"})
+
+    with open_setup(path):
+        assert __import__("acme_settings").NAME == "b"
+
+
+def load_hook(tmp_path, body):
+    text = (
+        f"from plugstate import Plug\nplug = Plug('p')\n@plug.on_load\ndef load(ctx):\n    {body}"
+    )
+    return checkout(tmp_path, **{"plugs/db.py": text})
+
+
+def test_a_plug_sees_what_is_added_to_the_builtins(tmp_path):
+    body = "import gettext; gettext.install('acme'); ctx.agent.env['SEEN'] = _('hello')"
+
+    try:
+        assert read(load_hook(tmp_path, body)) == "hello"
+    finally:
+        vars(builtins).pop("_", None)
+
+
+def test_a_plug_sees_a_patched_builtin_only_while_it_is_patched(tmp_path):
+    path = load_hook(tmp_path, "ctx.agent.env['SEEN'] = open(__file__).readline()")
+
+    with open_setup(path, embedded=True) as [entry]:
+        with mock.patch("builtins.open", mock.mock_open(read_data="patched")):
+            assert seen(entry) == "patched"
+        with pytest.warns(ResourceWarning):
+            assert seen(entry) == "from plugstate import Plug\n"
+
+
+def test_a_plug_can_copy_and_pickle_what_needs_a_builtin(tmp_path):
+    body = "import pickle; ctx.agent.env['SEEN'] = pickle.loads(pickle.dumps('a'.upper))()"
+
+    assert read(load_hook(tmp_path, body)) == "A"
+
+
+def test_a_plugs_logger_is_not_under_plugstates(tmp_path):
+    body = "import logging; ctx.agent.env['SEEN'] = logging.getLogger(__name__).name"
+
+    assert read(load_hook(tmp_path, body)).partition(".")[0] != "plugstate"
+
+
+@pytest.mark.parametrize(
+    ("mark", "advice"),
+    [
+        ("uv-receipt.toml", "uv tool gave it an environment of its own"),
+        ("pipx_metadata.json", "pipx gave it an environment of its own"),
+        ("pyvenv.cfg", "install it into {prefix}"),
+    ],
+)
+def test_a_missing_library_is_put_down_to_the_environment(tmp_path, monkeypatch, mark, advice):
+    path = checkout(tmp_path, **{"plugs/acme_provider.py": "import nothing_like_it", mark: ""})
+    monkeypatch.setattr(sys, "prefix", str(tmp_path))
+
+    with pytest.raises(RunFailed, match="nothing_like_it") as failure:
+        read(path)
+
+    assert advice.format(prefix=tmp_path) in str(failure.value)

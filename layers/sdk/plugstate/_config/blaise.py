@@ -10,8 +10,9 @@ from typing import Any
 from plugstate._config.entries import CheckedEntry, check_moves, make_entry
 from plugstate._config.importing import PlugImporter
 from plugstate._config.loading import PlugLoader
+from plugstate._config.variables import check_filled_in
 from plugstate._config.yaml_file import TEXT_KEYS, parse, point_at_no_break_space, read_bytes
-from plugstate._plugs.redaction import Redactor
+from plugstate._plugs.plug import Plug
 from plugstate.errors import RunFailed
 
 _FILE_KEYS = ("version", "setup")
@@ -29,33 +30,29 @@ def open_setup(path: Path, *, embedded: bool = False) -> Iterator[list[CheckedEn
 
 
 def _read_setup(path: Path, cleanup: ExitStack, embedded: bool) -> list[CheckedEntry]:
-    with _blaming(str(path)):
+    with _refused_at(str(path)):
         content = read_bytes(path)
     hint = point_at_no_break_space(content)
-    with _blaming(str(path), hint):
-        document, variables = parse(content, os.environ)
-        items = _setup_items(document)
+    with _refused_at(str(path), hint):
+        items = _setup_items(parse(content, os.environ))
     names = [f"{path}, {_name_item(number, item)}" for number, item in enumerate(items, start=1)]
     # The whole file is checked before any plug's code runs.
     for index, (name, item) in enumerate(zip(names, items, strict=True)):
-        with _blaming(name, hint):
+        with _refused_at(name, hint):
             _check_item(item, earlier=items[:index])
     entries = []
     base = path.absolute().parent
     loader = PlugLoader(base, PlugImporter(base, cleanup, embedded=embedded), cleanup)
     for name, item in zip(names, items, strict=True):
-        with _blaming(name):
-            plug = loader.load(item["use"])
-            id, inputs, moved_from = item.get("id"), item.get("with"), item.get("moved_from")
-            with _hiding(variables):
-                entries.append(make_entry(plug, id=id, inputs=inputs, moved_from=moved_from))
-    with _blaming(str(path)):
+        with _refused_at(name, hint):
+            entries.append(_make_entry(loader.load(item["use"]), item))
+    with _refused_at(str(path)):
         check_moves(entries)
     return entries
 
 
 @contextmanager
-def _blaming(place: str, hint: str = "") -> Iterator[None]:
+def _refused_at(place: str, hint: str = "") -> Iterator[None]:
     try:
         yield
     except RunFailed as failure:
@@ -63,22 +60,12 @@ def _blaming(place: str, hint: str = "") -> Iterator[None]:
         raise
 
 
-@contextmanager
-def _hiding(variables: Mapping[str, str]) -> Iterator[None]:
-    """A variable may hold a credential, and a plug's validator may quote what it refuses."""
-    try:
-        yield
-    except RunFailed as failure:
-        text = str(failure)
-        for name, value in sorted(variables.items(), key=lambda pair: -len(pair[1])):
-            redactor = Redactor(placeholder=f"<{name}>")
-            redactor.hide(value)
-            text = redactor.redact(text)
-            if failure.__cause__ and not redactor.safe_cause(failure.__cause__):
-                failure.__cause__ = None
-        empty = [f" The variable {name} is empty." for name in variables if not variables[name]]
-        failure.args = (text + "".join(empty),)
-        raise
+def _make_entry(plug: Plug[Any, Any], item: Mapping[str, Any]) -> CheckedEntry:
+    id, moved_from = item.get("id"), item.get("moved_from")
+    return check_filled_in(
+        item.get("with"),
+        lambda inputs: make_entry(plug, id=id, inputs=inputs, moved_from=moved_from),
+    )
 
 
 def _setup_items(document: object) -> list[Any]:

@@ -1,13 +1,14 @@
 """Each folder of plugs as a package of its own, so that importing from it needs no `sys.path`.
 
-The package's name is this module's, then the folder's path. So two folders can each have a
-`provider.py`, and a process that `multiprocessing` starts finds a plug's function by its name.
+The package is named after the folder's path, so two folders can each have a `provider.py`. Its
+modules get an `import` statement and an `import_module` that look in their own folder.
 """
 
 import builtins
 import importlib.machinery as machinery
 import importlib.util
 import os
+import pkgutil
 import sys
 import threading
 from collections import Counter
@@ -19,9 +20,10 @@ from types import ModuleType
 from typing import Any
 from urllib.parse import quote, unquote_to_bytes
 
+from plugstate._config.plain_names import Aliases
 from plugstate._plugs.redaction import is_installed
 
-__path__: list[str] = []  # Makes this module a package, whose children `_Finder` supplies.
+_ROOT = "_plugstate_folders"
 
 _users: Counter[str] = Counter()
 _counting = threading.Lock()
@@ -30,7 +32,7 @@ _counting = threading.Lock()
 class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._package = f"{__name__}.{_escape(str(path))}"
+        self._package = f"{_ROOT}.{_escape(str(path))}"
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -59,10 +61,22 @@ class Folder:
             return name
         return f"{self._package}.{name}"
 
-    def is_plainly_importable(self, name: str) -> bool:
-        """Whether `name` would be this folder's module if the folder were last on `sys.path`."""
-        theirs = _find_ordinarily(name)
-        return theirs is None or _place(theirs) == _place(_find(name, self.path))
+    def module_names(self) -> list[str]:
+        return [module.name for module in pkgutil.iter_modules([str(self.path)])]
+
+    def provides(self, name: str) -> bool:
+        """Whether an ordinary import of `name` gives this folder's module."""
+        ours, theirs = _find(name, self.path), _find_ordinarily(name)
+        return bool(ours and theirs) and _place(ours) == _place(theirs)
+
+    def aliases(self, replacing: Sequence["Folder"] = ()) -> dict[str, str]:
+        """The full name of each module whose plain name is free, or is one of `replacing`'s."""
+        return {
+            name: f"{self._package}.{name}"
+            for name in self.module_names()
+            if _find_ordinarily(name) is None
+            or any(other.path != self.path and other.provides(name) for other in replacing)
+        }
 
     def import_statement(
         self,
@@ -75,15 +89,24 @@ class Folder:
         """The `__import__` of this folder's modules."""
         full = name if level else self.name_of_module(name, (globals or {}).get("__name__"))
         module = builtins.__import__(full, globals, locals, fromlist, level)
+        if module is importlib:
+            return _Importlib(self)
         if full == name or fromlist:
             return module
         return sys.modules[f"{self._package}.{name.partition('.')[0]}"]
+
+    def import_module(self, name: str, package: str | None = None) -> ModuleType:
+        """The `importlib.import_module` of this folder's modules."""
+        asker = sys._getframe(1).f_globals.get("__name__")
+        full = name if name.startswith(".") else self.name_of_module(name, asker)
+        return importlib.import_module(full, package)
 
     def _forget(self) -> None:
         for name in sys.modules.copy():
             if f"{name}.".startswith(f"{self._package}."):
                 sys.modules.pop(name, None)
-        globals().pop(self._package.rpartition(".")[2], None)
+        if root := sys.modules.get(_ROOT):
+            vars(root).pop(self._package.rpartition(".")[2], None)
 
 
 def _ordinary_import_wins(ours: ModuleSpec, *, is_asker: bool) -> bool:
@@ -101,10 +124,13 @@ def _ordinary_import_wins(ours: ModuleSpec, *, is_asker: bool) -> bool:
 
 
 def _find_ordinarily(name: str) -> ModuleSpec | None:
+    """What `name` is to the rest of the process. An alias of a folder's module does not count."""
     try:
-        return importlib.util.find_spec(name)
+        spec = importlib.util.find_spec(name)
     except ValueError:  # It is loaded, and has no spec.
         return None
+    is_alias = spec and (isinstance(spec.loader, Aliases) or spec.name.startswith(f"{_ROOT}."))
+    return None if is_alias else spec
 
 
 def _place(spec: ModuleSpec | None) -> str:
@@ -127,29 +153,51 @@ def _unescape(text: str) -> str:
 
 
 def _folder_of(module: str) -> Path:
-    return Path(_unescape(module.removeprefix(f"{__name__}.").partition(".")[0]))
+    return Path(_unescape(module.removeprefix(f"{_ROOT}.").partition(".")[0]))
+
+
+class _Builtins(dict[str, Any]):
+    """The real builtins as they are at each lookup, except for `__import__`.
+
+    It holds a copy of them too, since parts of CPython read the dictionary without `__getitem__`.
+    """
+
+    def __init__(self, folder: Folder) -> None:
+        super().__init__(vars(builtins), __import__=folder.import_statement)
+
+    def __getitem__(self, name: str) -> Any:
+        return super().__getitem__(name) if name == "__import__" else vars(builtins)[name]
+
+
+class _Importlib(ModuleType):
+    """The real `importlib`, except for `import_module`."""
+
+    def __init__(self, folder: Folder) -> None:
+        vars(self).update(__name__=importlib.__name__, import_module=folder.import_module)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(importlib, name)
 
 
 class _Loader(machinery.SourceFileLoader):
     def exec_module(self, module: ModuleType) -> None:
-        importing = Folder(_folder_of(self.name)).import_statement
-        vars(module)["__builtins__"] = {**vars(builtins), "__import__": importing}
+        vars(module)["__builtins__"] = _Builtins(Folder(_folder_of(self.name)))
         super().exec_module(module)
 
 
 class _Finder:
-    """Answers only for names under this module's, so no other import is affected."""
+    """Answers only for names under `_ROOT`, so no other import is affected."""
 
     @staticmethod
     def find_spec(
         name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         parent, _, last = name.rpartition(".")
-        if parent == __name__:
+        if parent == _ROOT:
             package = ModuleSpec(name, None, is_package=True)
             package.submodule_search_locations = [str(_folder_of(name))]
             return package
-        if not path or not parent.startswith(f"{__name__}."):
+        if not path or not parent.startswith(f"{_ROOT}."):
             return None
         if _unescape(last).endswith(".py"):
             file = str(Path(path[0], _unescape(last)))

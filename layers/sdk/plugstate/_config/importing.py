@@ -2,17 +2,24 @@
 
 import importlib
 import os
-import pkgutil
 import sys
+import threading
 from contextlib import ExitStack
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from plugstate._config.folders import Folder
+from plugstate._config.plain_names import aliased
 from plugstate._plugs.plug import Plug
 from plugstate._plugs.redaction import Redactor
 from plugstate.errors import RunFailed
+
+_ISOLATING_INSTALLERS = {"uv-receipt.toml": "uv tool", "pipx_metadata.json": "pipx"}
+"""By the file that each leaves in the environment that it makes."""
+
+_importing = threading.RLock()
+_on_path: list[Folder] = []
 
 
 class PlugImporter:
@@ -45,20 +52,40 @@ class PlugImporter:
     def _import(self, use: str, path: Path | None) -> ModuleType:
         folder = Folder(path.parent if path else self._base.resolve())
         self._cleanup.enter_context(folder.in_use())
-        if not self._embedded:
-            _add_to_path(folder)
         try:
-            name = folder.name_of_file(path) if path else folder.name_of_module(use)
-            return importlib.import_module(name)
+            with _importing:
+                if not self._embedded:
+                    self._share_with_libraries(folder)
+                name = folder.name_of_file(path) if path else folder.name_of_module(use)
+                with aliased(folder.aliases(replacing=_on_path)):
+                    return importlib.import_module(name)
         except (Exception, SystemExit) as error:
-            raise RunFailed(f'importing "{use}" raised {Redactor().describe(error)}.') from error
+            advice = _where_to_install() if isinstance(error, ModuleNotFoundError) else ""
+            described = Redactor().describe(error)
+            raise RunFailed(f'importing "{use}" raised {described}.{advice}') from error
+
+    def _share_with_libraries(self, folder: Folder) -> None:
+        """Let a library import the folder's modules by name, after the plug's import too.
+
+        The folder stays off `sys.path` if one of its names is taken, because its other modules
+        would then import the wrong one. Its free names become aliases instead.
+        """
+        free = folder.aliases()
+        if not all(name in free or folder.provides(name) for name in folder.module_names()):
+            self._cleanup.enter_context(aliased(free))
+        elif str(folder.path) not in sys.path:
+            sys.path.append(str(folder.path))
+            _on_path.append(folder)
 
 
-def _add_to_path(folder: Folder) -> None:
-    """So that a library can import the folder's modules by name, as it does a settings module.
-
-    Not if one of the names is taken: the folder's other modules would then import the wrong one.
-    """
-    names = (module.name for module in pkgutil.iter_modules([str(folder.path)]))
-    if str(folder.path) not in sys.path and all(map(folder.is_plainly_importable, names)):
-        sys.path.append(str(folder.path))
+def _where_to_install() -> str:
+    for mark, installer in _ISOLATING_INSTALLERS.items():
+        if Path(sys.prefix, mark).exists():
+            return (
+                " Install plugstate into your project's own environment, and run it from there: "
+                f"{installer} gave it an environment of its own, without the project's libraries."
+            )
+    return (
+        f" If that is a library, install it into {sys.prefix}, where plugstate runs, or install "
+        "plugstate into the environment that has it."
+    )

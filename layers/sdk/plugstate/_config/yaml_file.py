@@ -3,19 +3,31 @@
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from ruamel.yaml import YAML
+from ruamel.yaml.composer import Composer
+from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.events import AliasEvent, CollectionStartEvent, Event
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
+from plugstate._config.variables import Variable
 from plugstate.errors import RunFailed
 
 MAX_FILE_BYTES = 262_144
 MAX_EXPANDED_SIZE = 1_048_576
+MAX_DEPTH = 50
+MAX_COLLECTIONS = 10_000
 TEXT_KEYS = ("id", "use", "moved_from")
 
 _TEXT = "tag:yaml.org,2002:str"
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+# In a line's indentation, or after the `-` or `:` that follows it. Elsewhere it is part of a text.
+_NO_BREAK_SPACE_AS_SYNTAX = re.compile(rb"^[ -]*+(?:[\w.-]++: *+)?\xc2\xa0", re.MULTILINE)
+_TOO_DEEP = (
+    f"it is nested too deeply, past {MAX_DEPTH} levels, or an alias is inside its own anchor."
+)
 
 
 def read_bytes(path: Path) -> bytes:
@@ -29,41 +41,82 @@ def read_bytes(path: Path) -> bytes:
     return content
 
 
-def parse(content: bytes, environ: Mapping[str, str]) -> tuple[object, dict[str, str]]:
-    """The document, and the variables that it reads."""
+def parse(content: bytes, environ: Mapping[str, str]) -> object:
+    """The document, with a `Variable` for each `!env`. No error quotes a line of the file."""
     yaml = YAML(typ="safe", pure=True)
+    yaml.Composer, yaml.Constructor = _Composer, _Constructor
     try:
         if (root := yaml.compose(content)) is None:
-            return None, {}
+            return None
         _check_expanded_size(root, {})
-        variables = _fill_in_variables(root, environ)
+        _read_variables(root, environ)
         _keep_ids_as_typed(root)
-        return yaml.constructor.construct_document(root), variables
+        return yaml.constructor.construct_document(root)
     except MarkedYAMLError as error:
         # Not str(error), nor a duplicate key's values: `with` may hold a credential.
         problem = str(error.problem).partition(" with value")[0]
         problem = ", ".join(filter(None, [error.context, problem]))
-        raise RunFailed(
-            f"line {error.problem_mark.line + 1} is not valid YAML: {problem}."
-        ) from None
+        raise _invalid(error.problem_mark, problem) from None
     except YAMLError:
         raise RunFailed(
             "it is not UTF-8 text, or holds a control character. Save it as UTF-8."
         ) from None
     except RecursionError:
-        raise RunFailed("it is nested too deeply, or an alias is inside its own anchor.") from None
-    except (ValueError, TypeError, KeyError):
+        raise RunFailed(_TOO_DEEP) from None
+    except AssertionError:  # How ruamel.yaml refuses `%YAML 1.3`, and a key twice in an `!!omap`.
         raise RunFailed(
-            "it is not valid YAML: a value looks like a date, a number or a mapping, and is not "
-            "one. Put it in quotes."
+            "it is not valid YAML 1.2. Remove its %YAML line, or the second of two equal keys."
+        ) from None
+    except TypeError:
+        raise RunFailed(
+            "it is not valid YAML: a key holds a list or a mapping. Put text that begins with a "
+            "bracket in quotes."
+        ) from None
+    except (ValueError, OverflowError):
+        raise RunFailed(
+            "it is not valid YAML: a `\\U` names no character. Put that text in single quotes."
         ) from None
 
 
 def point_at_no_break_space(content: bytes) -> str:
     """Text copied from a web page has them, and what they break shows up elsewhere."""
-    before, found, _ = content.partition("\N{NO-BREAK SPACE}".encode())
-    line = before.count(b"\n") + 1
-    return f" Line {line} has a no-break space, which is no space to YAML." if found else ""
+    if not (found := _NO_BREAK_SPACE_AS_SYNTAX.search(content)):
+        return ""
+    line = content.count(b"\n", 0, found.end()) + 1
+    return f" Line {line} has a no-break space, which is no space to YAML."
+
+
+class _Composer(Composer):
+    """Checks the limits on nesting as it reads, since reading deep nests takes seconds."""
+
+    _depth = 0
+    _collections = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        event = self.parser.peek_event()
+        if self._depth > MAX_DEPTH:
+            raise _refusal(event, _TOO_DEEP)
+        self._collections += isinstance(event, CollectionStartEvent)
+        if self._collections > MAX_COLLECTIONS:
+            raise _refusal(event, f"it passes the limit of {MAX_COLLECTIONS:,} lists and mappings.")
+        if not isinstance(event, AliasEvent):
+            # YAML allows an anchor twice, and ruamel.yaml's warning would quote both lines.
+            self.anchors.pop(event.anchor, None)
+        self._depth += 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        return node
+
+
+class _Constructor(SafeConstructor):
+    def construct_object(self, node: Any, deep: bool = False) -> Any:
+        if isinstance(node.value, Variable):
+            return node.value
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, TypeError, LookupError):
+            problem = "a value looks like a date, a number or a mapping, and is not one"
+            raise _invalid(node.start_mark, f"{problem}. Put it in quotes") from None
 
 
 def _check_expanded_size(node: Node, sizes: dict[int, int]) -> int:
@@ -79,26 +132,25 @@ def _check_expanded_size(node: Node, sizes: dict[int, int]) -> int:
     return sizes[id(node)]
 
 
-def _fill_in_variables(root: Node, environ: Mapping[str, str]) -> dict[str, str]:
-    variables = {}
-    for node in dict.fromkeys(_env_nodes(root, under_with=False)):  # Once, however often aliased.
-        if (name := node.value) not in environ:
-            raise _refusal(node, f"the environment variable {name} is not set.")
-        variables[name] = environ[name]
-        node.tag, node.value = _TEXT, environ[name]
-    return variables
+def _read_variables(root: Node, environ: Mapping[str, str]) -> None:
+    for node in dict.fromkeys(_env_nodes(root, 0, under_with=False)):  # Once, if it has aliases.
+        if node.value not in environ:
+            raise _refusal(node, f"the environment variable {node.value} is not set.")
+        node.value = Variable(node.value, environ[node.value])
 
 
-def _env_nodes(node: Node, *, under_with: bool) -> Iterator[Node]:
+def _env_nodes(node: Node, depth: int, *, under_with: bool) -> Iterator[Node]:
+    if depth > MAX_DEPTH:  # Aliases can nest what the composer saw side by side.
+        raise _refusal(node, _TOO_DEEP)
     if str(node.tag) == "!env":
         if not under_with:
             raise _refusal(node, "!env works only under `with`.")
         if not isinstance(node, ScalarNode) or not _VARIABLE.fullmatch(node.value):
             raise _refusal(node, "!env takes a variable's name alone, as in `!env API_TOKEN`.")
         yield node
-    inputs = [value for key, value in _pairs(node) if key.value == "with"]
+    inputs = {value for key, value in _pairs(node) if key.value == "with"}
     for child in _children(node):
-        yield from _env_nodes(child, under_with=under_with or child in inputs)
+        yield from _env_nodes(child, depth + 1, under_with=under_with or child in inputs)
 
 
 def _keep_ids_as_typed(root: Node) -> None:
@@ -121,5 +173,9 @@ def _children(node: Node) -> list[Node]:
     return [child for pair in _pairs(node) for child in pair]
 
 
-def _refusal(node: Node, problem: str) -> RunFailed:
+def _invalid(mark: Any, problem: str) -> RunFailed:
+    return RunFailed(f"line {mark.line + 1} is not valid YAML: {problem}.")
+
+
+def _refusal(node: Node | Event, problem: str) -> RunFailed:
     return RunFailed(f"line {node.start_mark.line + 1}: {problem}")
