@@ -52,7 +52,9 @@ HOST_VARIABLES = {"apiId": {"default": "api-id"}, "region": {"default": "us-east
 PLAIN_SERVER = {"url": HOST, "variables": HOST_VARIABLES}
 SCOPED_SERVER = {
     "url": HOST + SCOPE_PREFIX,
-    "description": "Serves only the sessions whose id begins with the scope and a slash.",
+    "description": "Serves only the sessions whose id begins with the scope and a slash. It lacks "
+    + " and ".join(name for name, each in PROCEDURES.items() if not each.scoped)
+    + ".",
     "variables": {**HOST_VARIABLES, "scope": {"default": "team"}},
 }
 
@@ -101,7 +103,6 @@ def _operation(path: str, handler: HttpHandler, statuses: list[int]) -> Json:
         "tags": [name.rpartition(".")[0]],
         "summary": summary,
         **({"description": " ".join(rest.split())} if rest else {}),
-        **({} if handler.procedure.scoped else {"servers": [PLAIN_SERVER]}),
         "security": [{"runToken" if handler.takes_token else "iam": []}],
         "requestBody": {"required": True, "content": _content(handler.request.__name__)},
         "responses": {

@@ -38,7 +38,7 @@ class ErrorFields(Reply):
     run_id: str | None = Field(None, description="The run that is over, or the active one.")
     kind: Kind | None = Field(None, description="The active run's kind.")
     expires_at: datetime | None = Field(None, description="When the active run's lease ends.")
-    last_run_at: datetime | None = Field(None, description="When the session was last used.")
+    last_run_at: datetime | None = Field(None, description="When the session's last run ended.")
     revision: int | None = Field(None, description="The session's current revision.")
     size: int | None = Field(None, description="In bytes.")
     limit: int | None = Field(None, description="The most bytes or records that are allowed.")

@@ -80,3 +80,13 @@ def test_the_pages_of_a_view_hold_each_of_its_items_once(table, view, mark):
 
     assert sorted(each["pk"]["S"] for page in pages for each in page.items) == list("abcde")
     assert max(len(page.items) for page in pages) <= 2
+
+
+@pytest.mark.parametrize("view", ["sessions", "keyed"])
+def test_a_prefix_is_matched_exactly(table, view):
+    for session in ("a_/1", "a_/é", "A_/1", "ab/1", "a_", "a_0", "xa_/1"):
+        table.commit(item("head", session, listed=1, keyId="k"), None, [], [])
+
+    found = table.scan(view, None, None, "a_/").items
+
+    assert sorted(each["pk"]["S"] for each in found) == ["a_/1", "a_/é"]

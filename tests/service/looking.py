@@ -1,4 +1,6 @@
-"""What the tests of history and set-aside values look at."""
+"""What several of the service's tests send, and look at."""
+
+ORIGIN = {"commit": "0123456789" * 4, "file": "deploy/blaise.yml"}
 
 
 def history(run, id, plug="acme/p"):

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from plugstate._contract.procedures import PROCEDURES
-from tests.service.looking import history, versions
-from tests.service.samples import ORIGIN, SAMPLES
+from tests.proof.catalogue import good_request
+from tests.service.looking import ORIGIN, history, versions
 from tests.support.aws import operations
 
 
@@ -86,7 +86,9 @@ def test_its_token_calls_only_list_and_history_of_its_own_session(service):
 
     def statuses(session):
         return {
-            name: reader.post(name, **SAMPLES[name] | {"sessionId": session}).status
+            name: reader.post(
+                name, **good_request(name, reader, 1)[0] | {"sessionId": session}
+            ).status
             for name, procedure in PROCEDURES.items()
             if procedure.takes_token
         }

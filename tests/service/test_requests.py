@@ -8,8 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from plugstate_cli.local import template
 from plugstate_cli.local.gateway import http_event
-from tests.proof.catalogue import PROCEDURES, good_request
+from tests.proof.catalogue import good_request
 from tests.support.aws import operations
 from tests.support.service import SIGV4
 
@@ -155,8 +156,9 @@ def test_an_iam_route_without_a_signature_gets_api_gateways_403(service, run):
     ],
 )
 def test_a_route_that_lost_its_iam_authorizer_is_refused_by_the_handler(service, run, context):
-    for procedure, route in PROCEDURES.items():
-        if route.iam:
+    for (_, path), route in template.routes().items():
+        if route.iam and path.startswith("/v1/"):
+            procedure = path.removeprefix("/v1/")
             body = json.dumps(good_request(procedure, run, 1)[0]).encode()
             event = http_event("POST", f"/v1/{procedure}", {"Authorization": SIGV4}, body)
             with service.aws.recording() as calls:

@@ -3,7 +3,7 @@
 import pytest
 
 from plugstate._contract.wire.runs import Origin
-from tests.service.samples import ORIGIN
+from tests.service.looking import ORIGIN
 
 LOCAL_USER = "arn:aws:iam::123456789012:user/local"
 OTHER = {"commit": "f" * 64, "file": "..odd name/.github/blaise.yml"}

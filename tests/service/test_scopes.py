@@ -11,7 +11,8 @@ from plugstate._contract.wire.runs import StartRequest
 from plugstate._contract.wire.sessions import ListSessionsRequest
 from plugstate_cli.local import gateway
 from plugstate_service.storage import directory
-from tests.service.samples import ORIGIN, SAMPLES
+from tests.proof.catalogue import good_request
+from tests.service.looking import ORIGIN
 from tests.support.service import SIGV4, on_both_stores
 
 OF_ONE_SESSION = [
@@ -42,12 +43,12 @@ def store():
 
 
 def call(service, name, run, session=None, scope="shop", **fields):
-    body = (fields or SAMPLES[name]) | {"sessionId": session or run.session}
-    return service.post(name, body, run.token if PROCEDURES[name].takes_token else None, scope)
+    body, token = good_request(name, run, 2)
+    return service.post(name, body | fields | {"sessionId": session or run.session}, token, scope)
 
 
 def active(service, session):
-    service.seed(session, db=1)
+    service.seed(session, a=1)
     return service.start(session, runId="job")
 
 
@@ -70,11 +71,10 @@ def ids(found):
     return sorted(each["sessionId"] for page in found for each in page["sessions"])
 
 
-def test_the_cases_here_cover_every_procedure_and_every_option():
+def test_the_cases_here_cover_every_option_of_a_list_and_a_start():
     def fields(model):
         return {field.alias for field in model.model_fields.values()}
 
-    assert SAMPLES.keys() == PROCEDURES.keys()
     assert set().union(*FILTERS, ["cursor"]) == fields(ListSessionsRequest)
     assert set().union(*START_OPTIONS, ["sessionId"]) == fields(StartRequest)
 

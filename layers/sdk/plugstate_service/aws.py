@@ -1,4 +1,4 @@
-"""AWS clients, and which of their failures pass by themselves."""
+"""AWS clients, and which of their failures are worth a retry."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +18,7 @@ CLIENT_CONFIG = Config(
     tcp_keepalive=True,
 )
 
-_PASSING = {
+_TRANSIENT = {
     "DependencyTimeoutException",
     "InternalServerError",
     "KMSInternalException",
@@ -37,13 +37,13 @@ def error_code(error: ClientError) -> str:
 
 
 @contextmanager
-def passing_faults(service: str) -> Iterator[None]:
+def transient_faults(service: str) -> Iterator[None]:
     """Turn throttling, timeouts and the service's own faults into `unavailable`."""
     try:
         yield
     except ClientError as error:
         status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
-        if error_code(error) in _PASSING or status >= 500:
+        if error_code(error) in _TRANSIENT or status >= 500:
             raise unavailable(f"{service} answered {error_code(error)}") from error
         raise
     except (ConnectionError, HTTPClientError) as error:

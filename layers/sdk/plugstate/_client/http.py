@@ -26,7 +26,7 @@ class HttpTransport:
         self._session.trust_env = use_proxy
         # Without an auth of its own, requests replaces Authorization with a ~/.netrc entry.
         self._session.auth = lambda request: request
-        # A call changes only a session's cookies and its pool, and the pool has a lock.
+        # Without cookies, threads can share the session: its connection pool has a lock.
         self._session.cookies.set_policy(DefaultCookiePolicy(allowed_domains=[]))
         for scheme in ("http://", "https://"):
             self._session.mount(scheme, HTTPAdapter(pool_maxsize=_CONNECTIONS_KEPT))

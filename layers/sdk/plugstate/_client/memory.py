@@ -28,7 +28,7 @@ from plugstate.errors import ApiError, PlugstateError, run_finished
 
 
 class Crash(BaseException):
-    """Passes a plug's `except Exception`, as the death of its process would."""
+    """Simulates the death of the process, so a plug's `except Exception` does not catch it."""
 
     def __init__(self, name: RecordName) -> None:
         self.name = name

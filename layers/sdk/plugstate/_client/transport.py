@@ -21,7 +21,7 @@ DEFAULT_ATTEMPTS = 6
 _FIRST_PAUSE = 0.2
 _LONGEST_PAUSE = 5.0
 _MAX_SKEW_MINUTES = 5
-_PASSING = {"internal_error", "teardown_pending", "unavailable"}
+_TRANSIENT = {"internal_error", "teardown_pending", "unavailable"}
 _OUTDATED = "The service is older than this client: deploy the service first."
 
 
@@ -68,7 +68,7 @@ def default_transport(url: str, timeout: float = DEFAULT_TIMEOUT) -> Transport:
 
 
 def timed(transport: Transport, say: Callable[[str], None]) -> Transport:
-    """Says each call's procedure, status and time, and nothing of what it holds."""
+    """Report each call's procedure, status and duration, but not its body."""
 
     def post(url: str, headers: Mapping[str, str], body: bytes) -> Response:
         began, status = time.monotonic(), "no reply"
@@ -100,7 +100,7 @@ class Caller:
         self._transport = transport or default_transport(url, timeout)
 
     def call(self, procedure: str, reply: type[_R], fields: Mapping[str, object]) -> _R:
-        """A refusal after an attempt of unknown fate has `details["retried"]` set."""
+        """`details["retried"]` is set on an error if an earlier attempt may have succeeded."""
         url = f"{self.url}/v1/{procedure}"
         body = json.dumps(fields, separators=(",", ":")).encode()
         attempt = 1
@@ -108,7 +108,7 @@ class Caller:
             result = self._attempt(url, body, reply)
             if not isinstance(result, ApiError):
                 return result
-            if result.code not in _PASSING or attempt >= self._attempts:
+            if result.code not in _TRANSIENT or attempt >= self._attempts:
                 if attempt > 1:
                     result.details["retried"] = True
                 raise result

@@ -1,4 +1,4 @@
-"""One runner per run: the rule that every store holds a heartbeat and a finish to."""
+"""One runner per run: the checks that every store makes at a heartbeat and a finish."""
 
 from plugstate._contract.wire.base import Kind
 from plugstate.errors import ApiError

@@ -1,7 +1,8 @@
 """Which earlier values a session keeps, and where: pure rules, shared by every store.
 
 Each record has a ring of places for its last values. A value that is set aside gets a place of its
-own, which outlasts the ring. Every write carries all of this, so records go by a short hash.
+own, which outlasts the ring. Every write stores this index again, so it names each record by a
+short hash.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -41,7 +42,7 @@ class VersionInfo(NamedTuple):
     why: Why
 
 
-class Aside(NamedTuple):
+class SetAsideEntry(NamedTuple):
     record: str
     revision: int
     expires_ms: int
@@ -55,13 +56,13 @@ def sets_aside(why: Why) -> bool:
 class Archive:
     rings: Mapping[str, Ring] = field(default_factory=dict)
     """The one written longest ago comes first."""
-    set_aside: Sequence[Aside] = ()
+    set_aside: Sequence[SetAsideEntry] = ()
 
-    def aside(self, now: int) -> list[Aside]:
+    def aside(self, now: int) -> list[SetAsideEntry]:
         return [each for each in self.set_aside if each.expires_ms > now]
 
     def places(self, now: int) -> set[Place]:
-        """A store deletes whatever is no longer among these, or lets it expire."""
+        """The places in use. A store deletes the values at all others, or lets them expire."""
         in_rings = {place for ring in self.rings.values() for place in ring.places}
         return in_rings | {Place(each.revision, None) for each in self.aside(now)}
 
@@ -78,7 +79,7 @@ class Archive:
         record = _hash(name)
         if sets_aside(why):
             self._check_room(name, now)
-            aside = (*self.aside(now), Aside(record, revision, now + SET_ASIDE_MS))
+            aside = (*self.aside(now), SetAsideEntry(record, revision, now + SET_ASIDE_MS))
             return replace(self, set_aside=aside), Place(revision, None)
         rings = dict(self.rings)
         ring = rings.pop(record, Ring(revision, 0))
@@ -103,7 +104,7 @@ class Archive:
         return [record for record in self.rings if record not in live]
 
     def trim(self, records: Iterable[RecordName]) -> Self:
-        """Ids that come and go must not grow the session without end."""
+        """Keep the newest rings of records that are gone, so that the head cannot grow for ever."""
         return self.without(self.abandoned(records)[: -limits.MAX_RECORDS])
 
     def without(self, rings: Sequence[str]) -> Self:

@@ -17,7 +17,7 @@ SET_ASIDE_DAYS = 30
 MAX_SET_ASIDE = 500
 MAX_SET_ASIDE_PER_RECORD = 50
 
-# Room for the largest value spelled entirely in \u escapes, ten times over.
+# Room for the largest value written entirely in \u escapes, ten times over.
 MAX_BODY_BYTES = 1_048_576
 
 DEFAULT_LEASE_SECONDS = 900

@@ -28,7 +28,7 @@ class ManifestRow(NamedTuple):
 
 
 class Marker(NamedTuple):
-    """Stands for a create whose result is not stored yet."""
+    """Notes a create whose result is not stored yet."""
 
     run_id: str
     started_ms: int
@@ -81,7 +81,7 @@ class Manifest:
         return {key: marker.describe(key) for key, marker in self.interrupted.items()}
 
     def check_room(self, key: RecordName) -> None:
-        """A marker holds a place, so that the `set` it announces cannot be refused for room."""
+        """A marker counts as a record, so that the `set` that follows it always has room."""
         if key in self.entries:
             return
         taken = self.entries.keys() | self.creating.keys() | self.interrupted.keys()
@@ -145,7 +145,7 @@ class Manifest:
         return replace(self, entries=entries)
 
     def tearing_down(self, keys: Iterable[RecordName] | None, kind: Kind) -> Self:
-        """The mark lasts as long as the record: only its plug can know that the resource lives."""
+        """Mark records as maybe deleted. The mark stays until the record is cleared."""
         if keys is None:
             keys = self.owned if kind == "teardown" else []
         marked = {
@@ -163,7 +163,7 @@ class Manifest:
         return replace(self, interrupted=_without(self.interrupted, [key]))
 
     def end_run(self) -> Self:
-        """A key's markers are joined, so a crash loop does not grow the manifest."""
+        """Open creates become interrupted ones. A record keeps one marker, with a count."""
         ended = {key: each.joined(self.interrupted.get(key)) for key, each in self.creating.items()}
         return replace(self, creating={}, interrupted={**self.interrupted, **ended})
 

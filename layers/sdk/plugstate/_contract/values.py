@@ -1,4 +1,4 @@
-"""What a stored value may be, and its one spelling: compact UTF-8 JSON."""
+"""What a stored value may be, and how it is encoded: as compact UTF-8 JSON."""
 
 import json
 from collections.abc import Iterable
@@ -12,8 +12,8 @@ _NESTED = (dict, list, tuple)
 
 
 def encode_value(value: object) -> bytes:
-    """Spell `value` as it is stored, or refuse it if it would not come back the same."""
-    text = _spell(value)
+    """Encode `value` for storage, or refuse it if it would not come back the same."""
+    text = _as_json(value)
     if text is None:
         raise _invalid(
             "is not JSON: it holds NaN, an infinity, a lone surrogate, an integer of over "
@@ -31,7 +31,7 @@ def encode_value(value: object) -> bytes:
     return text
 
 
-def _spell(value: object) -> bytes | None:
+def _as_json(value: object) -> bytes | None:
     # The caller raises, so that the encoder's error, which quotes the value, is not chained.
     try:
         return _ENCODER.encode(value).encode()

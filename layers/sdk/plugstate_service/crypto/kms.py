@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from botocore.exceptions import ClientError
 
-from plugstate_service.aws import error_code, passing_faults
+from plugstate_service.aws import error_code, transient_faults
 from plugstate_service.crypto.keys import (
     SIGNING_MESSAGE,
     KeyRefused,
@@ -78,7 +78,7 @@ def _key_id(arn: str) -> str:
 @contextmanager
 def _faults(key_id: str) -> Iterator[None]:
     try:
-        with passing_faults("KMS"):
+        with transient_faults("KMS"):
             yield
     except ClientError as error:
         code = error_code(error)

@@ -1,4 +1,4 @@
-"""`sessions.get`. Its function has no KMS permission, so it could not show a value."""
+"""`sessions.get`. Its function has no KMS permission, so it cannot show a value."""
 
 from plugstate._contract.manifest import RecordName
 from plugstate._contract.replies import describe_set_aside
@@ -17,7 +17,7 @@ from plugstate_service.rules.access import IamCaller
 from plugstate_service.rules.head import Head, PastRun, Run, RunSource
 from plugstate_service.rules.refusals import no_such_session
 from plugstate_service.runtime.environment import Environment
-from plugstate_service.storage.store import Contents
+from plugstate_service.storage.store import SessionContents
 
 RUNS_SHOWN = 50
 
@@ -35,7 +35,7 @@ def get_session(env: Environment, caller: IamCaller, request: SessionRequest) ->
     runs = {run.run_id: run for run in (head.run, *past) if run}
     shown = [_run_info(run, stored) for run in _latest(list(runs.values()))]
     records = {key: _record_info(key, head, stored) for key in sorted(head.manifest.entries)}
-    aside = sorted(stored.set_aside, key=lambda kept: (kept.name, kept.info))
+    aside = sorted(stored.set_aside, key=lambda version: (version.name, version.info))
     unexpired = {each.revision for each in head.archive.aside(now)}
     return SessionView(
         session_id=head.session_id,
@@ -51,9 +51,9 @@ def get_session(env: Environment, caller: IamCaller, request: SessionRequest) ->
         runs=shown,
         run_count=len(runs),
         set_aside=[
-            describe_set_aside(kept.name, kept.info)
-            for kept in aside
-            if kept.info.revision in unexpired
+            describe_set_aside(version.name, version.info)
+            for version in aside
+            if version.info.revision in unexpired
         ],
         cleared=[ClearedRecord(**name._asdict()) for name in _cleared(env, head)],
         last_run_at=as_datetime(head.last_run_ms),
@@ -78,7 +78,7 @@ def _cleared(env: Environment, head: Head) -> list[RecordName]:
     return sorted(filter(head.archive.has_ring, gone))
 
 
-def _record_info(key: RecordName, head: Head, stored: Contents) -> RecordInfo:
+def _record_info(key: RecordName, head: Head, stored: SessionContents) -> RecordInfo:
     facts = stored.records.get(key)
     return RecordInfo(
         id=key.id,
@@ -89,7 +89,7 @@ def _record_info(key: RecordName, head: Head, stored: Contents) -> RecordInfo:
     )
 
 
-def _run_info(run: Run | PastRun, stored: Contents) -> RunInfo:
+def _run_info(run: Run | PastRun, stored: SessionContents) -> RunInfo:
     source = stored.sources.get(run.run_id, RunSource())
     past = run if isinstance(run, PastRun) else None
     return RunInfo(

@@ -80,15 +80,15 @@ def _rewrap_session(env: Environment, session_id: str) -> None:
     def history(batch: list[Place], head: Head | None, now: int) -> Change | None:
         if head is None:
             return None
-        found = zip(batch, env.store.kept_under(head, batch), strict=True)
+        found = zip(batch, env.store.versions_under(head, batch), strict=True)
         keep = {
-            place: kept._replace(key=rewrapped(kept.key))
-            for place, kept in found
-            if kept and rewrapped(kept.key) != kept.key
+            place: version._replace(key=rewrapped(version.key))
+            for place, version in found
+            if version and rewrapped(version.key) != version.key
         }
         return Change(head, keep=keep) if keep else None
 
-    # The head first: from then on, whatever enters the history is under the current key.
+    # The head comes first, so that any value that enters the history afterwards has the new key.
     env.writer.write(session_id, records)
     places = env.store.places_in_use(session_id, env.clock.now())
     for start in range(0, len(places), SWEEP_BATCH):

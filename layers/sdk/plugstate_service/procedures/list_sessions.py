@@ -10,11 +10,12 @@ from plugstate._contract.wire.sessions import ListSessionsRequest, SessionPage, 
 from plugstate_service.rules import lifecycle
 from plugstate_service.rules.access import IamCaller
 from plugstate_service.rules.head import Head
-from plugstate_service.rules.overview import Overview
+from plugstate_service.rules.index_entry import IndexEntry
 from plugstate_service.runtime.environment import Environment
 from plugstate_service.storage.directory import SessionDetails
 
-# A filter that little matches gives short pages, not slow ones. Labels take a read per batch.
+# A filter with few matches gives short pages instead of slow ones. A filter on labels has to read
+# every session's labels, so it gets one scan.
 _MAX_SCANS = 4
 _BATCH = 50
 # A full page of the longest labels would not fit a Lambda reply.
@@ -45,7 +46,7 @@ def list_sessions(env: Environment, caller: IamCaller, request: ListSessionsRequ
     return SessionPage(sessions=found, cursor=cursor)
 
 
-def _may_match(session: Overview, request: ListSessionsRequest) -> bool:
+def _may_match(session: IndexEntry, request: ListSessionsRequest) -> bool:
     """Whether the head is worth reading. The session's run may have expired meanwhile."""
     return (
         request.state in (None, session.state)
@@ -69,7 +70,7 @@ def _matches(session: SessionSummary, request: ListSessionsRequest) -> bool:
 
 
 def _summaries(
-    env: Environment, sessions: Sequence[Overview], now: int
+    env: Environment, sessions: Sequence[IndexEntry], now: int
 ) -> Iterator[SessionSummary]:
     for start in range(0, len(sessions), _BATCH):
         batch = sessions[start : start + _BATCH]
@@ -100,7 +101,7 @@ def _summary(head: Head, stored: SessionDetails, now: int) -> SessionSummary:
     )
 
 
-def _summary_without_head(session: Overview, stored: SessionDetails) -> SessionSummary:
+def _summary_without_head(session: IndexEntry, stored: SessionDetails) -> SessionSummary:
     """It stays in the list, so that an export or an audit cannot overlook its records."""
     return SessionSummary(
         session_id=session.session_id,

@@ -9,15 +9,15 @@ from plugstate._contract.wire.base import SessionRequest
 from plugstate._contract.wire.state import ActiveRun, History, HistoryRequest, Listing
 from plugstate.errors import ApiError, run_finished
 from plugstate_service.rules import lifecycle, unreadable
-from plugstate_service.rules.head import Claims, Head, Sealed, StoredVersion
+from plugstate_service.rules.head import Head, Sealed, StoredVersion, TokenClaims
 from plugstate_service.rules.integrity import mismatch
 from plugstate_service.rules.records import after_sweep
 from plugstate_service.rules.refusals import no_such_session
 from plugstate_service.runtime.environment import Environment
-from plugstate_service.storage.write_path import until_steady
+from plugstate_service.storage.write_path import retry_on_conflict
 
 
-def list_state(env: Environment, run: Claims, request: SessionRequest) -> Listing:
+def list_state(env: Environment, run: TokenClaims, request: SessionRequest) -> Listing:
     """Return every record of the session, or fail. A record is never skipped."""
 
     def attempt(now: int) -> Listing:
@@ -29,17 +29,19 @@ def list_state(env: Environment, run: Claims, request: SessionRequest) -> Listin
         for name in dict.fromkeys([*head.manifest.entries, *found]):
             if name is None:
                 raise unreadable.altered(None)
-            if name not in being_swept and (sealed := confirmed(env, head, name, found.get(name))):
+            if name not in being_swept and (
+                sealed := verified_record(env, head, name, found.get(name))
+            ):
                 records[name] = sealed
         opened = {
             name: env.envelope.open(run, head.key, name, each) for name, each in records.items()
         }
         return describe_state(shown.manifest, head.revision, opened, _other_run(shown, run))
 
-    return until_steady(env.clock, attempt)
+    return retry_on_conflict(env.clock, attempt)
 
 
-def _admit(head: Head | None, run: Claims, now: int) -> Head:
+def _admit(head: Head | None, run: TokenClaims, now: int) -> Head:
     """Return the head if this run may read it now."""
     if run.read_only_until_ms is None:
         return lifecycle.held(head, run, now)[0]
@@ -55,14 +57,16 @@ def _as_shown(head: Head, now: int) -> Head:
     return after_sweep(lifecycle.as_of(head, now).head)
 
 
-def _other_run(head: Head, run: Claims) -> ActiveRun | None:
+def _other_run(head: Head, run: TokenClaims) -> ActiveRun | None:
     if head.run is None or head.run.fence == run.fence:
         return None
     started_at = as_datetime(head.run.started_ms)
     return ActiveRun(run_id=head.run.run_id, kind=head.run.kind, started_at=started_at)
 
 
-def confirmed(env: Environment, head: Head, name: RecordName, read: Sealed | None) -> Sealed | None:
+def verified_record(
+    env: Environment, head: Head, name: RecordName, read: Sealed | None
+) -> Sealed | None:
     """What the record holds under `head`, or an error if it is damaged.
 
     A plain read can see one half of a transaction, so only a snapshot can show damage.
@@ -74,19 +78,19 @@ def confirmed(env: Environment, head: Head, name: RecordName, read: Sealed | Non
     return read
 
 
-def history(env: Environment, run: Claims, request: HistoryRequest) -> History:
+def history(env: Environment, run: TokenClaims, request: HistoryRequest) -> History:
     """Return a record's last five earlier values, and those that are set aside, newest first."""
     name = RecordName(request.id, request.plug)
 
     def attempt(now: int) -> list[StoredVersion | None]:
         head = _admit(env.store.head(run.session_id), run, now)
         places = _as_shown(head, now).archive.places_of(name, now)
-        return env.store.kept_under(head, places) if places else []
+        return env.store.versions_under(head, places) if places else []
 
     versions, errors = [], []
-    for kept in until_steady(env.clock, attempt):
+    for version in retry_on_conflict(env.clock, attempt):
         try:
-            versions.append(_open(env, run, name, kept))
+            versions.append(_open(env, run, name, version))
         except ApiError as error:
             if error.code != "state_unreadable":
                 raise
@@ -97,11 +101,11 @@ def history(env: Environment, run: Claims, request: HistoryRequest) -> History:
 
 
 def _open(
-    env: Environment, run: Claims, name: RecordName, kept: StoredVersion | None
+    env: Environment, run: TokenClaims, name: RecordName, version: StoredVersion | None
 ) -> tuple[VersionInfo, Content]:
     try:
-        if kept and kept.name.plug == name.plug:
-            return kept.info, env.envelope.open(run, kept.key, kept.name, kept.sealed)
+        if version and version.name.plug == name.plug:
+            return version.info, env.envelope.open(run, version.key, version.name, version.sealed)
     except ApiError as error:
         if error.details.get("cause") != "altered":
             raise

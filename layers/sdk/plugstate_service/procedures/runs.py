@@ -20,10 +20,10 @@ from plugstate._contract.wire.runs import (
 from plugstate.errors import ApiError, invalid_request, run_finished
 from plugstate_service.rules import lifecycle
 from plugstate_service.rules.access import IamCaller
-from plugstate_service.rules.head import Change, Claims, Head, Run, RunSource
+from plugstate_service.rules.head import Change, Head, Run, RunSource, TokenClaims
 from plugstate_service.rules.refusals import no_such_session
 from plugstate_service.runtime.environment import Environment
-from plugstate_service.storage.write_path import until_steady
+from plugstate_service.storage.write_path import retry_on_conflict
 
 _READ_ONLY_FIELDS = {"sessionId", "runId", "readOnly"}
 
@@ -58,7 +58,7 @@ def _start_read_only(
     if env.store.head(request.session_id) is None:
         raise no_such_session(request.session_id)
     run = Run(run_id, "maintenance", fence, now, READ_ONLY_SECONDS, now + READ_ONLY_SECONDS * 1000)
-    token = env.tokens.mint(Claims(request.session_id, run_id, fence, run.expires_ms))
+    token = env.tokens.mint(TokenClaims(request.session_id, run_id, fence, run.expires_ms))
     return StartedRun(**dict(_lease(env, run)), token=token)
 
 
@@ -68,13 +68,13 @@ def _start(env: Environment, caller: IamCaller, request: StartRequest, run_id: s
     origin = Origin(**dict(request.origin)) if request.origin else None
     fence = secrets.token_urlsafe(12)
     # Minted first, so that a KMS failure cannot leave a run whose token nobody has.
-    token = env.tokens.mint(Claims(session_id, run_id, fence))
+    token = env.tokens.mint(TokenClaims(session_id, run_id, fence))
 
     def decide(head: Head | None, now: int) -> Change | None:
         if head and head.run and head.run.run_id == run_id:
             if not lifecycle.active_run(head, now):
                 raise run_finished(run_id)
-            claims = Claims(session_id, run_id, head.run.fence)
+            claims = TokenClaims(session_id, run_id, head.run.fence)
             return lifecycle.heartbeat(head, claims, now, runner_id) if runner_id else None
         if head and request.run_id and env.store.past_run(session_id, run_id):
             raise run_finished(run_id)
@@ -88,14 +88,14 @@ def _start(env: Environment, caller: IamCaller, request: StartRequest, run_id: s
 
     labels = request.labels
     dropped = set() if labels is None else env.store.label_names(session_id) - labels.keys()
-    write = env.writer.write_first if request.supersede else env.writer.write
+    write = env.writer.write_with_priority if request.supersede else env.writer.write
     run = _run_of(write(session_id, decide))
     if run.fence != fence:
-        token = env.tokens.mint(Claims(session_id, run_id, run.fence))
+        token = env.tokens.mint(TokenClaims(session_id, run_id, run.fence))
     return StartedRun(**dict(_lease(env, run)), token=token, dropped_labels=sorted(dropped))
 
 
-def heartbeat(env: Environment, run: Claims, request: HeartbeatRequest) -> Lease:
+def heartbeat(env: Environment, run: TokenClaims, request: HeartbeatRequest) -> Lease:
     """Renew the lease. The first heartbeat with a `runnerId` claims the run for that runner."""
 
     def decide(head: Head | None, now: int) -> Change:
@@ -106,7 +106,7 @@ def heartbeat(env: Environment, run: Claims, request: HeartbeatRequest) -> Lease
     return _lease(env, _run_of(env.writer.write(run.session_id, decide)))
 
 
-def finish_run(env: Environment, run: Claims, request: FinishRequest) -> EndedRun:
+def finish_run(env: Environment, run: TokenClaims, request: FinishRequest) -> EndedRun:
     """End the run. A teardown's success deletes every record that is not an orphan."""
     if request.failure and request.outcome != "failed":
         raise invalid_request('failure: only with the outcome "failed"')
@@ -119,7 +119,7 @@ def finish_run(env: Environment, run: Claims, request: FinishRequest) -> EndedRu
                 return None
         return lifecycle.finish(head, run, now, request.outcome, request.runner_id, failure)
 
-    env.writer.write_first(run.session_id, decide)
+    env.writer.write_with_priority(run.session_id, decide)
     _log(env, "run finished", run.session_id, run.run_id, outcome=request.outcome)
     return EndedRun(run_id=run.run_id, outcome=request.outcome)
 
@@ -133,8 +133,8 @@ def cancel_run(env: Environment, caller: IamCaller, request: CancelRequest) -> E
             return lifecycle.end(head, "cancelled", now)
         return None
 
-    env.writer.write_first(session_id, decide)
-    past = until_steady(env.clock, lambda _: env.store.past_run(session_id, run_id))
+    env.writer.write_with_priority(session_id, decide)
+    past = retry_on_conflict(env.clock, lambda _: env.store.past_run(session_id, run_id))
     if past is None:
         raise ApiError(
             "not_found",

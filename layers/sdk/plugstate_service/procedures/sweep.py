@@ -16,7 +16,7 @@ _ATTEMPTS_PER_BATCH = 4
 
 
 class ScheduledSweep(Function):
-    """Sweeps whatever the stream lost, and reports the age of the oldest teardown that is left."""
+    """Sweeps the teardowns that the stream missed, and reports the oldest one left."""
 
     def handle(self, env: Environment, event: dict[str, Any]) -> dict[str, Any]:
         swept, left = 0, []

@@ -17,15 +17,22 @@ from plugstate._contract.wire.state import (
     Written,
 )
 from plugstate.errors import ApiError
-from plugstate_service.procedures.read_state import confirmed
+from plugstate_service.procedures.read_state import verified_record
 from plugstate_service.rules import unreadable
-from plugstate_service.rules.head import Change, Claims, Head, Sealed, WrappedKey
+from plugstate_service.rules.head import Change, Head, Sealed, TokenClaims, WrappedKey
 from plugstate_service.rules.integrity import digest
-from plugstate_service.rules.records import admit, cleared, keeping, repaired, reported, written
+from plugstate_service.rules.records import (
+    admit,
+    cleared,
+    copy_to_history,
+    repaired,
+    reported,
+    written,
+)
 from plugstate_service.runtime.environment import Environment
 
 
-def set_state(env: Environment, run: Claims, request: SetRequest) -> Written:
+def set_state(env: Environment, run: TokenClaims, request: SetRequest) -> Written:
     """Store a plug's value. The one that it replaces enters the history.
 
     Another plug's record at the id is kept, marked `replaced`.
@@ -42,7 +49,10 @@ def set_state(env: Environment, run: Claims, request: SetRequest) -> Written:
         old = cipher.open(name, old_sealed) if old_sealed else None
         new = (old or Content(text)).replaced(text, request.inputs)
         leaving = old_sealed if old and old.enters_history(new, request.why) else None
-        change, sealed = keeping(head, name, leaving, request.why, now), cipher.seal(name, new)
+        change, sealed = (
+            copy_to_history(head, name, leaving, request.why, now),
+            cipher.seal(name, new),
+        )
         manifest = head.manifest.write(name, digest(sealed), keep_marker=request.keep_marker)
         head = written(repaired(change.head, name), manifest, wrapped)
         return replace(change, head=head, put={name: sealed})
@@ -50,7 +60,7 @@ def set_state(env: Environment, run: Claims, request: SetRequest) -> Written:
     return _write(env, run, request, decide)
 
 
-def clear_state(env: Environment, run: Claims, request: ClearRequest) -> Written:
+def clear_state(env: Environment, run: TokenClaims, request: ClearRequest) -> Written:
     """Remove a plug's record, if there is one. It need not be readable.
 
     Its value enters the history, unless the session is torn down.
@@ -68,7 +78,7 @@ def clear_state(env: Environment, run: Claims, request: ClearRequest) -> Written
     return _write(env, run, request, decide)
 
 
-def report_orphans(env: Environment, run: Claims, request: ReportOrphansRequest) -> Written:
+def report_orphans(env: Environment, run: TokenClaims, request: ReportOrphansRequest) -> Written:
     """Say which records nothing owns, replacing the last report. Teardown keeps those."""
     orphans = {RecordName(each.id, each.plug): each.reason for each in request.orphans}
     named = request.tearing_down
@@ -76,7 +86,7 @@ def report_orphans(env: Environment, run: Claims, request: ReportOrphansRequest)
     return _write(env, run, request, lambda head, now: reported(head, orphans, tearing_down))
 
 
-def move_state(env: Environment, run: Claims, request: MoveRequest) -> Written:
+def move_state(env: Environment, run: TokenClaims, request: MoveRequest) -> Written:
     """Move a plug's record and interrupted create from `fromId` to `id`, if there are any."""
     source, target = RecordName(request.from_id, request.plug), RecordName(request.id, request.plug)
 
@@ -96,7 +106,7 @@ def move_state(env: Environment, run: Claims, request: MoveRequest) -> Written:
     return _write(env, run, request, decide)
 
 
-def mark_creating(env: Environment, run: Claims, request: RecordRequest) -> Written:
+def mark_creating(env: Environment, run: TokenClaims, request: RecordRequest) -> Written:
     """Announce a create, or fail if its `set` could not succeed.
 
     This run's `set` or `clear` of the record removes the marker. If the run ends first, the create
@@ -112,7 +122,7 @@ def mark_creating(env: Environment, run: Claims, request: RecordRequest) -> Writ
     return _write(env, run, request, decide)
 
 
-def resolve_interrupted(env: Environment, run: Claims, request: RecordRequest) -> Written:
+def resolve_interrupted(env: Environment, run: TokenClaims, request: RecordRequest) -> Written:
     """Stop listing an earlier run's interrupted create, if any. The record is untouched."""
     name = RecordName(request.id, request.plug)
 
@@ -123,7 +133,7 @@ def resolve_interrupted(env: Environment, run: Claims, request: RecordRequest) -
 
 
 def _write(
-    env: Environment, run: Claims, request: WriteRequest, decide: Callable[[Head, int], Change]
+    env: Environment, run: TokenClaims, request: WriteRequest, decide: Callable[[Head, int], Change]
 ) -> Written:
     def fenced(head: Head | None, now: int) -> Change:
         return replace(decide(admit(head, run, now, request.expected_revision), now), holder=run)
@@ -140,7 +150,7 @@ def _data_key(head: Head, record: RecordName) -> WrappedKey | None:
 def _read(env: Environment, head: Head, name: RecordName) -> Sealed | None:
     if name not in head.manifest.entries:
         return None
-    return confirmed(env, head, name, env.store.record(head.session_id, name))
+    return verified_record(env, head, name, env.store.record(head.session_id, name))
 
 
 def _read_if_whole(env: Environment, head: Head, name: RecordName) -> Sealed | None:

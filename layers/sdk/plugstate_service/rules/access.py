@@ -5,7 +5,7 @@ from typing import NamedTuple
 from plugstate._contract.names import is_scope
 from plugstate._contract.procedures import Procedure
 from plugstate.errors import ApiError, invalid_request
-from plugstate_service.rules.head import Claims
+from plugstate_service.rules.head import TokenClaims
 
 
 class IamCaller(NamedTuple):
@@ -37,7 +37,7 @@ def check_scope(session_id: str, prefix: str) -> None:
         )
 
 
-def check_token(procedure: Procedure, run: Claims, session_id: str | None) -> None:
+def check_token(procedure: Procedure, run: TokenClaims, session_id: str | None) -> None:
     if run.session_id != session_id:
         raise forbidden("Use the token of a run of this session: this one is of another session.")
     if run.read_only_until_ms is not None and procedure.access != "any_token":

@@ -10,7 +10,7 @@ from plugstate._contract.wire.base import Kind, Outcome, SessionState
 from plugstate._contract.wire.runs import Failure, Origin
 
 
-class Claims(NamedTuple):
+class TokenClaims(NamedTuple):
     """What a run token says."""
 
     session_id: str
@@ -115,11 +115,11 @@ class Change:
     head: Head
     put: Mapping[RecordName, Sealed] = field(default_factory=dict)
     keep: Mapping[Place, StoredVersion] = field(default_factory=dict)
-    """The places that `head.archive` has given up are emptied without being named."""
+    """Earlier values to store. The store deletes those that `head.archive` no longer lists."""
     delete: Sequence[RecordName] = ()
     ended: PastRun | None = None
     source: RunSource | None = None
     """Of `head.run`, when this change starts it."""
     labels: Mapping[str, str] | None = None
-    holder: Claims | None = None
+    holder: TokenClaims | None = None
     """The run that makes the change, which must still hold the session when it lands."""

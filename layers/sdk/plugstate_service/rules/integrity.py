@@ -1,4 +1,4 @@
-"""Holding what was read against the manifest, which has a digest of each record."""
+"""Checking what was read against the manifest, which has a digest of each record."""
 
 from base64 import urlsafe_b64encode
 

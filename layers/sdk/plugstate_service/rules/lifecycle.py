@@ -1,4 +1,4 @@
-"""How runs begin and end. Pure: a head in, the next head out."""
+"""How runs begin and end."""
 
 from dataclasses import replace
 
@@ -7,7 +7,7 @@ from plugstate._contract.times import as_datetime
 from plugstate._contract.wire.base import Kind, Outcome, Verdict
 from plugstate._contract.wire.runs import Failure
 from plugstate.errors import ApiError, run_finished
-from plugstate_service.rules.head import Change, Claims, Head, PastRun, Run, Teardown
+from plugstate_service.rules.head import Change, Head, PastRun, Run, Teardown, TokenClaims
 
 
 def active_run(head: Head | None, now: int) -> Run | None:
@@ -15,13 +15,13 @@ def active_run(head: Head | None, now: int) -> Run | None:
     return head.run if head and head.run and head.run.expires_ms > now else None
 
 
-def holds(head: Head | None, claims: Claims, now: int) -> bool:
-    """The fence: only the token of the active run gets past it."""
+def holds(head: Head | None, claims: TokenClaims, now: int) -> bool:
+    """Whether the token is the active run's."""
     run = active_run(head, now)
     return run is not None and run.fence == claims.fence
 
 
-def held(head: Head | None, claims: Claims, now: int) -> tuple[Head, Run]:
+def held(head: Head | None, claims: TokenClaims, now: int) -> tuple[Head, Run]:
     if not (head and head.run and holds(head, claims, now)):
         raise run_finished(claims.run_id)
     return head, head.run
@@ -70,7 +70,7 @@ def start(head: Head, run: Run, *, supersede: bool, if_idle_since_ms: int | None
 
 def heartbeat(
     head: Head | None,
-    claims: Claims,
+    claims: TokenClaims,
     now: int,
     runner_id: str | None,
     lease_seconds: int | None = None,
@@ -91,7 +91,7 @@ def heartbeat(
 
 def finish(
     head: Head | None,
-    claims: Claims,
+    claims: TokenClaims,
     now: int,
     verdict: Verdict,
     runner_id: str | None = None,
@@ -115,7 +115,7 @@ def has_leftovers(head: Head) -> bool:
 
 
 def end(head: Head, outcome: Outcome, now: int, failure: Failure | None = None) -> Change:
-    """End the head's run, if it has one. Past its lease it has expired, whatever ends it."""
+    """End the head's run, if it has one. If its lease has run out, its outcome is `expired`."""
     run = head.run
     if run is None:
         return Change(head)

@@ -1,4 +1,4 @@
-"""How writes and the sweep change a session's records. Pure: a head in, the next head out."""
+"""How writes and the sweep change a session's records."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -8,14 +8,21 @@ from plugstate._contract.limits import KEPT_VERSIONS
 from plugstate._contract.manifest import Manifest, RecordName
 from plugstate._contract.wire.base import Reason, Why
 from plugstate.errors import ApiError
-from plugstate_service.rules.head import Change, Claims, Head, Sealed, StoredVersion, WrappedKey
+from plugstate_service.rules.head import (
+    Change,
+    Head,
+    Sealed,
+    StoredVersion,
+    TokenClaims,
+    WrappedKey,
+)
 from plugstate_service.rules.lifecycle import has_leftovers, held
 
 # 25 of the largest records cost 850 write units in a transaction; a partition takes 1,000 a second.
 SWEEP_BATCH = 25
 
 
-def admit(head: Head | None, claims: Claims, now: int, expected_revision: int | None) -> Head:
+def admit(head: Head | None, claims: TokenClaims, now: int, expected_revision: int | None) -> Head:
     """Return the head if this run may write to it now."""
     head, _ = held(head, claims, now)
     check_revision(head, expected_revision)
@@ -38,7 +45,9 @@ def written(head: Head, manifest: Manifest, key: WrappedKey | None = None) -> He
     return replace(head, revision=head.revision + 1, manifest=manifest, key=key)
 
 
-def keeping(head: Head, name: RecordName, sealed: Sealed | None, why: Why, now: int) -> Change:
+def copy_to_history(
+    head: Head, name: RecordName, sealed: Sealed | None, why: Why, now: int
+) -> Change:
     """Copy what the record holds into the history. Follow it with `written`."""
     if sealed is None or head.key is None:
         return Change(head)
@@ -58,14 +67,14 @@ def repaired(head: Head, name: RecordName) -> Head:
 def cleared(
     head: Head, name: RecordName, sealed: Sealed | None, why: Why, now: int, *, keep_marker: bool
 ) -> Change:
-    """The item is deleted even if the manifest lacks it: the way past one that was put back."""
+    """The item is deleted even if the manifest lacks it, as after a restore from a backup."""
     head = repaired(head, name)
-    change = keeping(head, name, sealed, why, now)
+    change = copy_to_history(head, name, sealed, why, now)
     manifest = head.manifest.remove(name, keep_marker=keep_marker)
     archive = change.head.archive.trim(manifest.entries)
-    if head.state == "torn_down":  # No sweep will come for its history.
+    if head.state == "torn_down":  # No sweep follows, so its history is deleted now.
         archive = archive.without_ring_of(name)
-    keep = {place: kept for place, kept in change.keep.items() if place in archive.places(now)}
+    keep = {place: each for place, each in change.keep.items() if place in archive.places(now)}
     return Change(written(replace(head, archive=archive), manifest), keep=keep, delete=[name])
 
 

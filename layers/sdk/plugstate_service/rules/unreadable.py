@@ -3,7 +3,7 @@
 from plugstate._contract.manifest import RecordName
 from plugstate.errors import ApiError
 
-_WAY_OUT = (
+_REMEDY = (
     "Nothing was changed. Restore it from a backup, or clean up what it pointed at and clear it "
     "with `plugstate orphans forget`."
 )
@@ -25,14 +25,14 @@ def altered(key: RecordName | None) -> ApiError:
         key,
         "altered",
         f"{subject} is not what plugstate stored: it was altered, rolled back or put back. "
-        + _WAY_OUT,
+        + _REMEDY,
     )
 
 
 def altered_data_key(key: RecordName | None) -> ApiError:
     subject = f"The {key}" if key else "The session's state"
     return _error(
-        key, "altered", f"{subject} cannot be read: the session's data key was altered. {_WAY_OUT}"
+        key, "altered", f"{subject} cannot be read: the session's data key was altered. {_REMEDY}"
     )
 
 
@@ -46,7 +46,7 @@ def altered_history(key: RecordName) -> ApiError:
 
 
 def missing(key: RecordName) -> ApiError:
-    return _error(key, "missing", f"The {key} was deleted from the table directly. {_WAY_OUT}")
+    return _error(key, "missing", f"The {key} was deleted from the table directly. {_REMEDY}")
 
 
 def _error(key: RecordName | None, cause: str, message: str) -> ApiError:

@@ -20,7 +20,7 @@ from plugstate_service.storage.write_path import Writer
 
 @dataclass
 class Environment:
-    """Each part is made on first use, so that a function pays only for what it calls."""
+    """Each part is made on first use, so that a function loads only what it needs."""
 
     open_table: Callable[[], Table]
     open_keys: Callable[[], KeyService]

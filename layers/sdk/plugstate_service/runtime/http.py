@@ -11,7 +11,7 @@ from plugstate._contract.wire.base import Reply, Request
 from plugstate.errors import ApiError
 from plugstate_service.rules import access
 from plugstate_service.rules.access import IamCaller
-from plugstate_service.rules.head import Claims
+from plugstate_service.rules.head import TokenClaims
 from plugstate_service.runtime.environment import Environment
 from plugstate_service.runtime.function import Function
 from plugstate_service.runtime.parsing import parse_request
@@ -24,7 +24,7 @@ class HttpHandler(Function):
     """Serves the procedure `name` with `call(env, caller, request)`.
 
     The annotations of `call` give the request's and the reply's model. `caller` is the token's
-    `Claims`, or an `IamCaller`.
+    `TokenClaims`, or an `IamCaller`.
     """
 
     def __init__(self, name: str, call: Callable[[Environment, Any, Any], Reply]) -> None:
@@ -46,7 +46,7 @@ class HttpHandler(Function):
             request = parse_request(event, self.request)
             if session_id := getattr(request, "session_id", None):
                 access.check_scope(session_id, prefix)
-            if isinstance(caller, Claims):
+            if isinstance(caller, TokenClaims):
                 access.check_token(self.procedure, caller, session_id)
             reply = self._call(env, caller, request)
             return _success(reply.model_dump_json(exclude_unset=True).encode())
@@ -61,7 +61,7 @@ class HttpHandler(Function):
             return _failure(env, ApiError("internal_error", message), session_id)
 
 
-def _token_claims(env: Environment, event: dict[str, Any]) -> Claims:
+def _token_claims(env: Environment, event: dict[str, Any]) -> TokenClaims:
     return env.tokens.authenticate((event.get("headers") or {}).get("authorization", ""))
 
 
@@ -91,7 +91,7 @@ def _failure(env: Environment, error: ApiError, session_id: str | None) -> dict[
         "request failed" if fault else "request refused",
         code=error.code,
         session_id=session_id,
-        # The text of a client's mistake can hold the names of fields that it made up.
+        # Other messages are not logged, since they can quote a client's unknown field names.
         detail=error.message if fault else None,
         cause=error.details.get("cause"),
     )

@@ -1,10 +1,10 @@
 """What must still be true of the head when a commit lands.
 
-The version alone would do, except for a head restored from a backup, whose version can come round
-again.
+Checking the version would be enough, except that a head restored from a backup can reach a version
+that it had before.
 """
 
-from plugstate_service.rules.head import Change, Claims, Head, Teardown
+from plugstate_service.rules.head import Change, Head, Teardown, TokenClaims
 from plugstate_service.storage.table import Clause
 
 
@@ -23,7 +23,7 @@ def head_is_unchanged(before: Head) -> Clause:
     return Clause("version", "=", before.version)
 
 
-def run_is_still_active(holder: Claims) -> Clause:
+def run_is_still_active(holder: TokenClaims) -> Clause:
     return Clause("fence", "=", holder.fence)
 
 

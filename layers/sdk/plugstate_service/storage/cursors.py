@@ -15,7 +15,7 @@ _MAX_SORT_KEY_BYTES = 1024
 
 
 def cursor_after(item: Item, *notes: str) -> str:
-    """`notes` are for whoever reads the next page."""
+    """`read_cursor` gives `notes` back when the next page is read."""
     return urlsafe_b64encode(to_json((item["pk"]["S"], item["sk"]["S"], *notes))).decode()
 
 

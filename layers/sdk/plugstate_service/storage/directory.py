@@ -9,14 +9,14 @@ from plugstate._contract.limits import MAX_ID_BYTES
 from plugstate._contract.names import check_name
 from plugstate.errors import ApiError
 from plugstate_service.rules.head import Head, Teardown
-from plugstate_service.rules.overview import Overview
+from plugstate_service.rules.index_entry import IndexEntry
 from plugstate_service.storage import items
 from plugstate_service.storage.attributes import item_key
 from plugstate_service.storage.cursors import cursor_after, read_cursor
 from plugstate_service.storage.head_item import (
     LISTED,
     read_head,
-    read_overview,
+    read_index_entry,
     read_pending_teardown,
 )
 from plugstate_service.storage.table import Item, Table
@@ -49,7 +49,7 @@ class Directory:
 
     def overviews(
         self, cursor: str | None, limit: int, prefix: str
-    ) -> tuple[list[Overview], str | None]:
+    ) -> tuple[list[IndexEntry], str | None]:
         """A page of the sessions whose id begins with `prefix`, and the cursor of the next.
 
         A cursor names a session, so a page can end only at one that has the prefix. This reads on
@@ -58,13 +58,13 @@ class Directory:
         after = None if cursor is None else read_cursor(cursor, prefix)[0] | LISTED
         found: list[Item] = []
         for scans in count(1):
-            page, after = self._table.scan("sessions", after, limit if scans == 1 else None)
-            found += [item for item in page if item["pk"]["S"].startswith(prefix)]
+            page, after = self._table.scan("sessions", after, limit if scans == 1 else None, prefix)
+            found += page
             if after is None or len(found) >= limit or (found and scans >= _ENOUGH_SCANS):
                 break
         is_last = after is None and len(found) < limit
         found = found[:limit]
-        return list(map(read_overview, found)), None if is_last else cursor_after(found[-1])
+        return list(map(read_index_entry, found)), None if is_last else cursor_after(found[-1])
 
     def cursor_after(self, session_id: str) -> str:
         return cursor_after(item_key(session_id, items.HEAD))
@@ -85,7 +85,10 @@ class Directory:
         return details
 
     def key_uses(self, cursor: str | None, now: int) -> tuple[list[KeyUse], str | None]:
-        """Each once. A page can end inside a session, so its cursor names the keys seen there."""
+        """Give each pair of a session and a key once.
+
+        A page can end inside a session, so its cursor lists that session's keys seen so far.
+        """
         after, key_ids = (None, []) if cursor is None else read_cursor(cursor)
         seen = {(after["pk"]["S"], key_id) for key_id in key_ids} if after else set()
         found, last = self._table.scan("keyed", after)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from botocore.exceptions import ClientError
 
-from plugstate_service.aws import error_code, passing_faults
+from plugstate_service.aws import error_code, transient_faults
 from plugstate_service.clock import Clock
 from plugstate_service.rules.refusals import unavailable
 from plugstate_service.storage.attributes import attribute
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _SCANS: dict[View, dict[str, Any]] = {
     "sessions": {"IndexName": "sessions"},
     "deleting": {"IndexName": "deleting"},
-    # The table, not an index: an operator disables a key on the strength of this answer.
+    # An index could lag, and an operator relies on this answer to disable a key.
     "keyed": {
         "ConsistentRead": True,
         "FilterExpression": "attribute_exists(keyId)",
@@ -92,11 +92,17 @@ class DynamoTable:
                 return
             request["ExclusiveStartKey"] = page["LastEvaluatedKey"]
 
-    def scan(self, view: View, after: Item | None, limit: int | None = None) -> Page:
+    def scan(
+        self, view: View, after: Item | None, limit: int | None = None, prefix: str = ""
+    ) -> Page:
         optional = {"ExclusiveStartKey": after, "Limit": limit}
-        request: dict[str, Any] = {name: value for name, value in optional.items() if value}
+        request = _SCANS[view] | {name: value for name, value in optional.items() if value}
+        if prefix:
+            filters = request.get("FilterExpression"), "begins_with(pk, :prefix)"
+            request["FilterExpression"] = " AND ".join(filter(None, filters))
+            request["ExpressionAttributeValues"] = {":prefix": attribute(prefix)}
         with _faults():
-            page = self._client.scan(TableName=self._name, **_SCANS[view], **request)
+            page = self._client.scan(TableName=self._name, **request)
         return Page(page["Items"], page.get("LastEvaluatedKey"))
 
     def commit(
@@ -139,7 +145,7 @@ def _expression(clauses: Sequence[Clause] | None) -> dict[str, Any]:
 @contextmanager
 def _faults() -> Iterator[None]:
     try:
-        with passing_faults("DynamoDB"):
+        with transient_faults("DynamoDB"):
             yield
     except ClientError as error:
         reasons = error.response.get("CancellationReasons", [])

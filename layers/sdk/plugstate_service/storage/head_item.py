@@ -12,12 +12,12 @@ from typing import Any, cast
 
 from pydantic_core import from_json
 
-from plugstate._contract.history import Archive, Aside, Ring
+from plugstate._contract.history import Archive, Ring, SetAsideEntry
 from plugstate._contract.manifest import Manifest, ManifestRow, Marker, RecordName
 from plugstate._contract.wire.base import Kind, Outcome, Reason, SessionState
 from plugstate._contract.wire.runs import Failure
 from plugstate_service.rules.head import Head, Run, Teardown, WrappedKey
-from plugstate_service.rules.overview import Overview
+from plugstate_service.rules.index_entry import IndexEntry
 from plugstate_service.storage.attributes import (
     as_json,
     make_item,
@@ -95,7 +95,7 @@ def read_head(item: Item) -> Head:
         )
 
 
-def read_overview(item: Item) -> Overview:
+def read_index_entry(item: Item) -> IndexEntry:
     """Never fails. A damaged attribute reads as that of a new session."""
     state, last_run_ms = "open", 0
     with suppress(LookupError, ValueError):
@@ -105,11 +105,12 @@ def read_overview(item: Item) -> Overview:
     counts = (
         number_or_zero(item, name) for name in ("records", "orphans", "creating", "interrupted")
     )
-    return Overview(item["pk"]["S"], cast(SessionState, state), last_run_ms, *counts)
+    return IndexEntry(item["pk"]["S"], cast(SessionState, state), last_run_ms, *counts)
 
 
 def read_pending_teardown(head: Item) -> tuple[str, Teardown] | None:
-    return (head["pk"]["S"], _read_teardown(head)) if "teardown" in head else None
+    is_pending = "S" in head.get("teardown", {})
+    return (head["pk"]["S"], _read_teardown(head)) if is_pending else None
 
 
 def _read_teardown(item: Item) -> Teardown:
@@ -138,7 +139,9 @@ def _read_run(item: Item) -> Run:
 
 def _read_archive(item: Item) -> Archive:
     rings = {record: Ring(*map(int, ring)) for record, *ring in _read_rows(item, "history")}
-    aside = (Aside(record, *map(int, rest)) for record, *rest in _read_rows(item, "setAside"))
+    aside = (
+        SetAsideEntry(record, *map(int, rest)) for record, *rest in _read_rows(item, "setAside")
+    )
     return Archive(rings, tuple(aside))
 
 

@@ -1,4 +1,4 @@
-"""The items beside the head: records, past runs, labels and earlier values."""
+"""The items beside the head: records, runs, labels, the origin and earlier values."""
 
 import re
 from collections.abc import Mapping
@@ -26,8 +26,8 @@ from plugstate_service.storage.table import Item
 
 RUN_HISTORY_DAYS = 30
 
-# The sort keys are in this order. So one range holds the head and the records, for
-# `list`, and a longer one all that the session view shows.
+# The sort keys sort in this order. So `list` reads one range, of the head and the records, and
+# `sessions.get` reads a longer one.
 HEAD = "head"
 RECORD = "record#"
 RUN = "run#"
@@ -42,7 +42,7 @@ SEAL_BYTES = 28
 """What encryption adds to a value: a 12-byte nonce and a 16-byte tag."""
 
 
-class RecordFacts(NamedTuple):
+class RecordMetadata(NamedTuple):
     size: int
     written_ms: int
 
@@ -66,8 +66,8 @@ def record_item(session_id: str, key: RecordName, sealed: Sealed, now: int) -> I
     return make_item(session_id, record_sort_key(key), attributes)
 
 
-def read_facts(item: Item) -> RecordFacts:
-    return RecordFacts(number_or_zero(item, "size"), number_or_zero(item, "at"))
+def read_metadata(item: Item) -> RecordMetadata:
+    return RecordMetadata(number_or_zero(item, "size"), number_or_zero(item, "at"))
 
 
 def read_sealed(item: Item) -> Sealed:
@@ -97,22 +97,22 @@ def read_place(sort_key: str) -> Place | None:
     return None
 
 
-def kept_item(session_id: str, place: Place, kept: StoredVersion) -> Item:
+def version_item(session_id: str, place: Place, version: StoredVersion) -> Item:
     attributes: dict[str, str | int | bytes | None] = {
-        "id": kept.name.id,
-        "plug": kept.name.plug,
-        **_sealed_attributes(kept.sealed),
-        "key": kept.key.blob,
-        "keyId": kept.key.key_id,
-        "revision": kept.info.revision,
-        "at": kept.info.at_ms,
-        "why": kept.info.why,
-        "ttl": (kept.info.at_ms + SET_ASIDE_MS) // 1000 if place.slot is None else None,
+        "id": version.name.id,
+        "plug": version.name.plug,
+        **_sealed_attributes(version.sealed),
+        "key": version.key.blob,
+        "keyId": version.key.key_id,
+        "revision": version.info.revision,
+        "at": version.info.at_ms,
+        "why": version.info.why,
+        "ttl": (version.info.at_ms + SET_ASIDE_MS) // 1000 if place.slot is None else None,
     }
     return make_item(session_id, place_sort_key(place), attributes)
 
 
-def read_kept(item: Item) -> StoredVersion | None:
+def read_version(item: Item) -> StoredVersion | None:
     """None for a damaged item, which must not hide the rest of a history."""
     if item.get("why", {}).get("S") not in get_args(Why):
         return None
@@ -128,7 +128,7 @@ def read_kept(item: Item) -> StoredVersion | None:
 
 
 def has_expired(item: Item, now: int) -> bool:
-    """DynamoDB takes up to a few days to delete such an item."""
+    """An expired item can stay in the table for days before DynamoDB deletes it."""
     return 0 < number_or_zero(item, "ttl") <= now // 1000
 
 

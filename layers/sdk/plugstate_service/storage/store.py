@@ -1,4 +1,4 @@
-"""One session's state. Heads and changes go in and out, never a table's items."""
+"""One session's state. Callers see heads and changes, and this module turns them into items."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,16 +13,16 @@ from plugstate_service.storage import items
 from plugstate_service.storage.attributes import item_key
 from plugstate_service.storage.condition import condition
 from plugstate_service.storage.head_item import head_item, read_head
-from plugstate_service.storage.items import RecordFacts
+from plugstate_service.storage.items import RecordMetadata
 from plugstate_service.storage.table import Item, Refused, Table
 
 
 @dataclass
-class Contents:
-    """What a session holds, less its values."""
+class SessionContents:
+    """What `sessions.get` shows of a session."""
 
     head: Head | None = None
-    records: dict[RecordName | None, RecordFacts] = field(default_factory=dict)
+    records: dict[RecordName | None, RecordMetadata] = field(default_factory=dict)
     past_runs: list[PastRun] = field(default_factory=list)
     sources: dict[str, RunSource] = field(default_factory=dict)
     """By run id."""
@@ -40,7 +40,7 @@ class Store:
         return read_head(item) if item else None
 
     def past_run(self, session_id: str, run_id: str) -> PastRun | None:
-        """A plain read could miss it, though the head already shows that the run is over."""
+        """A snapshot, since a plain read could miss the item of a run that is just ending."""
         [item] = self._table.snapshot([item_key(session_id, items.RUN + run_id)])
         return items.read_past_run(item) if item else None
 
@@ -56,19 +56,22 @@ class Store:
         return items.read_sealed(item) if item else None
 
     def record_under(self, head: Head, name: RecordName) -> Sealed | None:
-        """The record as it is under this very head. Raises `Refused` if the head has changed."""
+        """Read the record while the head is still `head`, or raise `Refused`."""
         [item] = self._snapshot(head, [items.record_sort_key(name)])
         return items.read_sealed(item) if item else None
 
-    def kept_under(self, head: Head, places: Sequence[Place]) -> list[StoredVersion | None]:
-        """Likewise for earlier values. None is one that is missing or damaged."""
+    def versions_under(self, head: Head, places: Sequence[Place]) -> list[StoredVersion | None]:
+        """Like `record_under`, for earlier values. A missing or damaged one is None."""
         found = self._snapshot(head, [items.place_sort_key(place) for place in places])
-        return [items.read_kept(item) if item else None for item in found]
+        return [items.read_version(item) if item else None for item in found]
 
     def head_and_records(
         self, session_id: str
     ) -> tuple[Head | None, dict[RecordName | None, Sealed]]:
-        """This is no snapshot: check the records against the manifest. None is a malformed name."""
+        """A write can land during this read, so check the records against the manifest.
+
+        An item with a malformed name is under the key None.
+        """
         head, records = None, {}
         for item in self._table.query(session_id, before=items.RUN):
             sort_key = item["sk"]["S"]
@@ -78,8 +81,8 @@ class Store:
                 records[items.record_name(sort_key)] = items.read_sealed(item)
         return head, records
 
-    def contents(self, session_id: str) -> Contents:
-        contents = Contents()
+    def contents(self, session_id: str) -> SessionContents:
+        contents = SessionContents()
         for item in self._table.query(session_id, before=items.VERSION):
             sort_key = item["sk"]["S"]
             if sort_key == items.HEAD:
@@ -87,24 +90,24 @@ class Store:
             elif sort_key == items.LABELS:
                 contents.labels = items.read_labels(item)
             elif sort_key.startswith(items.RECORD):
-                contents.records[items.record_name(sort_key)] = items.read_facts(item)
+                contents.records[items.record_name(sort_key)] = items.read_metadata(item)
             elif sort_key.startswith(items.RUN):
                 contents.past_runs.append(items.read_past_run(item))
             elif sort_key.startswith(items.RUN_SOURCE):
                 contents.sources[sort_key.removeprefix(items.RUN_SOURCE)] = items.read_source(item)
             elif sort_key == items.ORIGIN:
                 contents.origin = items.read_origin(item)
-            elif kept := items.read_kept(item):
-                contents.set_aside.append(kept)
+            elif version := items.read_version(item):
+                contents.set_aside.append(version)
         return contents
 
     def names_in_history(self, session_id: str) -> set[RecordName]:
-        """The head has only their hashes. This reads the whole session."""
+        """This reads the whole session, since the head holds only hashes of the names."""
         stored = self._table.query(session_id, before=items.END)
-        return {kept.name for kept in map(items.read_kept, stored) if kept}
+        return {version.name for version in map(items.read_version, stored) if version}
 
     def places_in_use(self, session_id: str, now: int) -> list[Place]:
-        """By the items, as `keys.status` counts them, so also those that a restored head lacks."""
+        """Taken from the items, as `keys.status` counts them: a restored head may lack some."""
         stored = self._table.query(session_id, before=items.END)
         sort_keys = [item["sk"]["S"] for item in stored if not items.has_expired(item, now)]
         return [place for place in map(items.read_place, sort_keys) if place]
@@ -113,7 +116,7 @@ class Store:
         """Write all of `change` if the head is still `before`, or raise."""
         session_id = change.head.session_id
         puts = [items.record_item(session_id, *record, now) for record in change.put.items()]
-        puts += [items.kept_item(session_id, *kept) for kept in change.keep.items()]
+        puts += [items.version_item(session_id, *version) for version in change.keep.items()]
         if change.ended:
             puts.append(items.run_item(session_id, change.ended))
         if change.source and change.head.run:

@@ -1,6 +1,6 @@
 """What the service needs of a database. DynamoDB provides it, and SQLite on the local stack.
 
-Reads are strongly consistent, unless they say otherwise. A fault that will pass is raised as the
+Reads are strongly consistent, unless they say otherwise. A transient fault is raised as the
 `unavailable` error.
 """
 
@@ -11,13 +11,13 @@ Item = dict[str, Any]
 """Attributes as boto3's client gives them: `{"S": str}`, `{"N": str}` or `{"B": bytes}`."""
 
 View = Literal["sessions", "deleting", "keyed"]
-"""The items that have `listed`, `teardown` or `keyId`. Only the last view never lags."""
+"""The items that have `listed`, `teardown` or `keyId`. The first two may lag a write."""
 
 
 class Page(NamedTuple):
     items: list[Item]
     last: Item | None
-    """The key to go on from. Only None is the end: a page may be empty."""
+    """Where the next page starts, or None at the end. An empty page need not be the last."""
 
 
 class Clause(NamedTuple):
@@ -48,8 +48,10 @@ class Table(Protocol):
     def query(self, session_id: str, *, before: str) -> Iterator[Item]:
         """A session's items whose sort key is less than `before`. This is no snapshot."""
 
-    def scan(self, view: View, after: Item | None, limit: int | None = None) -> Page:
-        """A page of a view, across all sessions."""
+    def scan(
+        self, view: View, after: Item | None, limit: int | None = None, prefix: str = ""
+    ) -> Page:
+        """A page of a view, across all the sessions whose id begins with `prefix`."""
 
     def commit(
         self,

@@ -24,8 +24,8 @@ RESERVED_MS = 2000
 _REMEMBERED_HEADS = 128
 
 
-def until_steady(clock: Clock, attempt: Callable[[int], _T]) -> _T:
-    """Call `attempt` with the time, and again for as long as another write gets in its way."""
+def retry_on_conflict(clock: Clock, attempt: Callable[[int], _T]) -> _T:
+    """Call `attempt` with the time, and again while it conflicts with another write."""
     for number in range(ATTEMPTS):
         if number:
             clock.back_off(number)
@@ -42,34 +42,34 @@ class Writer:
 
     def write(self, session_id: str, decide: Decide) -> Head | None:
         """Return the head as it stands afterwards."""
-        decide = _standing_back(decide)
-        return until_steady(
+        decide = _waiting_while_reserved(decide)
+        return retry_on_conflict(
             self._clock, lambda now: self._attempt(self._store.head(session_id), now, decide)
         )
 
-    def write_first(self, session_id: str, decide: Decide) -> Head | None:
-        """Like `write`, for ending a run, which must not lose to the writes that it is to stop.
+    def write_with_priority(self, session_id: str, decide: Decide) -> Head | None:
+        """Like `write`, for ending a run: the run's own writes must not be able to prevent that.
 
-        Once it has lost, it reserves the head. That takes no read, so it cannot be outrun; it
-        voids every commit under way, and the run's later ones stand back.
+        After a conflict it reserves the head, with an update that needs no read and so cannot
+        conflict again. That fails every commit under way, and makes the run's later ones wait.
         """
 
         def attempt(now: int) -> Head | None:
             try:
                 return self._attempt(self._store.head(session_id), now, decide)
             except (Refused, Contended):
-                until_steady(
+                retry_on_conflict(
                     self._clock, lambda now: self._store.reserve(session_id, now + RESERVED_MS)
                 )
                 raise
 
-        return until_steady(self._clock, attempt)
+        return retry_on_conflict(self._clock, attempt)
 
     def write_again(self, session_id: str, decide: Callable[[Head | None, int], Change]) -> Head:
         """Like `write`, but first try the head last written here, which saves the read.
 
-        The commit's condition makes a stale guess harmless. Only success is believed: any refusal
-        is decided again from the table.
+        If that head is out of date, the commit's condition fails. An error may also come from an
+        outdated head, so after any failure the write is decided again from the table.
         """
         head = None
         if guess := self._last_written.pop(session_id, None):
@@ -94,7 +94,7 @@ class Writer:
         return after
 
 
-def _standing_back(decide: Decide) -> Decide:
+def _waiting_while_reserved(decide: Decide) -> Decide:
     """A run's writes wait while someone has reserved the head to end it."""
 
     def unless_reserved(head: Head | None, now: int) -> Change | None:

@@ -24,7 +24,7 @@ class ExportedRecord(Reply):
     labels: Labels = Field(default_factory=dict)
     """The session's."""
     exported: bool = False
-    """The value was in a record, so it is not what an interrupted create failed to store."""
+    """True if `export` wrote the line. Importing such a line resolves no interrupted create."""
     run_id: Id | None = None
     """In a saved file, the run that could not store the value."""
 

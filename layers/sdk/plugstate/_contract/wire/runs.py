@@ -26,10 +26,12 @@ class StartRequest(SessionRequest):
     kind: Kind = "session"
     run_id: Id | None = None
     lease_seconds: LeaseSeconds = DEFAULT_LEASE_SECONDS
-    supersede: bool = False
-    labels: Labels | None = None
+    supersede: bool = Field(default=False, description="End the active run, if there is one.")
+    labels: Labels | None = Field(
+        default=None, description="Replace the session's labels. Without it, they stay."
+    )
     runner_id: Id | None = Field(
-        default=None, description="Claims the run at once, as a heartbeat would."
+        default=None, description="TokenClaims the run at once, as a heartbeat would."
     )
     if_idle_since: AwareDatetime | None = Field(
         default=None, description="Refuse with `not_idle` if a session run ended after this time."

@@ -76,7 +76,9 @@ class RunInfo(Reply):
 
 
 class SessionView(Reply):
-    """`records` holds every record, orphans too. `runs` holds the latest, newest first.
+    """`records` holds every record, orphans too. `runs` holds the latest 50, newest first.
+
+    They always include the last run that was not maintenance, unless it has expired from the table.
 
     `lastRunAt`, `lastKind`, `lastOutcome` and `foundUnreadable` are as in `sessions.list`.
     """

@@ -158,7 +158,10 @@ class ActiveRun(Reply):
 
 
 class Listing(Reply):
-    """All of a session's state. Look for an (id, plug) in `records` and in `displaced`."""
+    """All of a session's state. Look for an (id, plug) in `records` and in `displaced`.
+
+    `records` has the one written last at each id, and `displaced` the other plugs' records there.
+    """
 
     records: list[Record]
     displaced: list[Record]

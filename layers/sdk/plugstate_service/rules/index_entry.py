@@ -5,7 +5,7 @@ from typing import NamedTuple
 from plugstate._contract.wire.base import SessionState
 
 
-class Overview(NamedTuple):
+class IndexEntry(NamedTuple):
     """It is as of the last write, so it does not show that a lease has run out since."""
 
     session_id: str
