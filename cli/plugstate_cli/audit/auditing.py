@@ -26,7 +26,7 @@ def audit(
         trace(error)
         say(f"error: nothing was judged, as the sessions could not be read. {error}")
         return NOT_JUDGED
-    report = Report(evidence, target.flags, file)
+    report = Report(evidence, target, file)
     if as_json:
         report.show_json()
     else:

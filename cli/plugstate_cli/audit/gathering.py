@@ -86,14 +86,15 @@ class _Audit:
         )
 
     def _confirm(self) -> None:
-        comparison, deadline = self._comparison, time.monotonic() + WAIT_SECONDS
         if not self._target.is_local:
             time.sleep(_INDEX_LAG_SECONDS)
         self._read(self._new_or_changed_sessions())
+        deadline = time.monotonic() + WAIT_SECONDS
         self._wait_for_runs(deadline)
         self._read(self._sessions_to_read_last())
+        self._wait_for_runs(deadline)
         # What a teardown took out of a record meanwhile, it has also taken out of this list.
-        comparison.add_lists(self._list())
+        self._comparison.add_lists(self._list())
 
     def _list(self) -> dict[RecordName, set[str]]:
         self._progress.show("asking the providers")
@@ -125,26 +126,20 @@ class _Audit:
     def _sessions_to_read_last(self) -> list[str]:
         """Those with a record that seems missing, and those whose next run may adopt a resource."""
         comparison = self._comparison
-        # Between a teardown and its sweep, records outlive their resources and no run is active.
-        for session_id, view in self._views(comparison.sessions_with_unmatched_records):
-            if isinstance(view, Missed):
-                self._note_unreadable(session_id, view, view)
-            elif view.state == "deleting":
-                comparison.pass_over(session_id)
         interrupted = (plug.interrupted_in for plug in comparison.plugs.values())
         return sorted(comparison.sessions_with_unmatched_records.union(*interrupted))
 
     def _read(self, session_ids: Iterable[str]) -> None:
         for (session_id,), listing in read_each(self._target, map(_Session, session_ids)):
             if isinstance(listing, Missed):
-                [(_, view)] = self._views([session_id])
-                self._note_unreadable(session_id, listing, view)
+                self._note_unreadable(session_id, listing.error)
             else:
                 self._comparison.add_session(session_id, listing)
 
-    def _note_unreadable(self, session_id: str, why: Missed, view: SessionView | Missed) -> None:
+    def _note_unreadable(self, session_id: str, error: PlugstateError) -> None:
         """Its view needs no key, so it can often still tell which plugs have records there."""
-        self._unreadable[session_id] = why.error
+        self._unreadable[session_id] = error
+        [(_, view)] = self._views([session_id])
         if isinstance(view, Missed) or view.active_run:
             self._comparison.add_unreadable(session_id, None)
         else:

@@ -3,32 +3,35 @@
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from hashlib import sha256
 from pathlib import Path
+from typing import TypeVar
 
 from plugstate._api.auditing import BLANK, Finding, PlugEvidence, ValuePattern
 from plugstate._commands import command_line, option
 from plugstate.errors import name_plug
 from plugstate_cli.audit.gathering import Evidence
-from plugstate_cli.output.phrases import count
+from plugstate_cli.output.phrases import cancel_command, count, orphans_command
 from plugstate_cli.output.table import show_table
-from plugstate_cli.output.terminal import say, show, trace, warn
+from plugstate_cli.output.terminal import say, show_json_text, trace, warn
+from plugstate_cli.target import Target
 
 AGREES, HAS_FINDINGS, NOT_JUDGED = 0, 1, 3
 """The exit statuses."""
+
+_T = TypeVar("_T")
 
 _MOST_NAMED = 5
 """Of the sessions or the commands in one message."""
 
 
 class Report:
-    def __init__(self, evidence: Evidence, flags: Sequence[str], file: Path) -> None:
-        """`flags` and `file` are what a suggested command needs to reach this stack and setup."""
+    def __init__(self, evidence: Evidence, target: Target, file: Path) -> None:
         self._evidence = evidence
         self._findings = list(evidence.comparison.findings())
         self._states = Counter(finding.state for finding in self._findings)
-        self._flags = flags
+        self._url, self._flags = target.url, target.flags
         self._file = file
 
     @property
@@ -40,7 +43,7 @@ class Report:
 
     def show_json(self) -> None:
         for finding in self._findings:
-            show(json.dumps(finding.as_json()))
+            show_json_text(json.dumps(finding.as_json(), ensure_ascii=False))
 
     def show_table(self) -> None:
         rows = [
@@ -77,8 +80,11 @@ class Report:
         return sorted({session_id for plug in plugs for session_id in plug.unreadable_in})
 
     def _summary(self) -> str:
-        flag, place = self._flags[-2:] or ("", "")
-        stack = f"the local stack in {place}" if flag == "--data" else f"the stack at {place}"
+        match self._flags:
+            case ["--data", folder]:
+                stack = f"the local stack in {folder}"
+            case _:
+                stack = f"the stack at {self._url}"
         results = [f"{number:,} {state}" for state, number in self._states.most_common()]
         if not results:
             is_whole = self.exit_status == AGREES
@@ -87,7 +93,7 @@ class Report:
         return f"audited {stack}, which has {sessions}: {', '.join(results)}."
 
     def _about_unrecorded(self, findings: Sequence[Finding], plug: PlugEvidence) -> Iterator[str]:
-        yield f"no record holds {count(len(findings), 'listed resource')}."
+        yield f"the provider has {count(len(findings), 'resource')} that no record holds."
         if not plug.has_records:
             yield "Check that this is the right stack: it has no record of this plug at all."
         set_aside_in = self._evidence.set_aside_in.get(findings[0].plug, ())
@@ -99,24 +105,16 @@ class Report:
                 yield f"Likely sessions, with {what} of this plug: {_some_of(sessions)}."
         pattern = plug.pattern or ValuePattern()
         yield "To have the plug delete one, record it in a new session and tear that down:"
-        for finding in findings[:_MOST_NAMED]:
-            yield f"  {self._removal(finding, pattern)}"
-        if len(findings) > _MOST_NAMED:
-            yield f"  and likewise for the other {len(findings) - _MOST_NAMED:,}."
+        yield from _commands(findings, lambda finding: self._removal(finding, pattern))
         if pattern.has_blanks:
             yield f"First replace each {BLANK} with the JSON that the plug would have stored there."
 
     def _about_missing(self, findings: Sequence[Finding], plug: PlugEvidence) -> Iterator[str]:
-        yield f"the provider lists nothing that {count(len(findings), 'record')} points at."
+        yield f"the provider has no resource for {count(len(findings), 'record')}."
         if not plug.listed:
             yield "Check the credentials first: the provider lists no resource of this plug at all."
         yield "Forget such a record, and its session's next run creates a new resource:"
-        for each in findings[:_MOST_NAMED]:
-            options = [*option("--plug", each.plug), *self._flags]
-            names = [each.session_id or "", each.id]
-            yield f"  {command_line(['orphans', 'forget'], names, options)}"
-        if len(findings) > _MOST_NAMED:
-            yield f"  and likewise for the other {len(findings) - _MOST_NAMED:,}."
+        yield from _commands(findings, self._forgetting)
 
     def _about_undecided(self, findings: Sequence[Finding], plug: PlugEvidence) -> Iterator[str]:
         yield f"do not delete the {count(len(findings), 'undecided resource')} yet."
@@ -133,9 +131,12 @@ class Report:
                 "Audit again later, as an active run may be about to store the id: "
                 f"{_some_of(plug.creating_in)}. If a run's process has died, end the run first:"
             )
-        for session_id, run_id in sorted(plug.creating_in.items())[:_MOST_NAMED]:
-            run = [*option("--session", session_id), *option("--run-id", run_id)]
-            yield f"  {command_line(['runs', 'cancel'], [], [*run, *self._flags])}"
+            runs = sorted(plug.creating_in.items())
+            yield from _commands(runs, lambda run: cancel_command(*run, self._flags))
+
+    def _forgetting(self, finding: Finding) -> str:
+        session_id = finding.session_id or ""
+        return orphans_command("forget", session_id, finding.id, finding.plug, self._flags)
 
     def _removal(self, finding: Finding, pattern: ValuePattern) -> str:
         """A new session, since the likely one may have recorded another resource by now."""
@@ -152,7 +153,7 @@ class Report:
 
     def _scope_prefix(self) -> str:
         """At a scope's URL, a session's id must begin with the scope."""
-        scope = "--url" in self._flags and re.search(r"/scopes/([^/]+)/*$", self._flags[-1])
+        scope = re.search(r"/scopes/([^/]+)/*$", self._url)
         return f"{scope[1]}/" if scope else ""
 
 
@@ -161,6 +162,13 @@ def _cell(text: str | None) -> str:
     if text is None:
         return "-"
     return text if text.isprintable() and text == text.strip() else json.dumps(text)
+
+
+def _commands(subjects: Sequence[_T], spell: Callable[[_T], str]) -> Iterator[str]:
+    for subject in subjects[:_MOST_NAMED]:
+        yield f"  {spell(subject)}"
+    if len(subjects) > _MOST_NAMED:
+        yield f"  and likewise for the other {len(subjects) - _MOST_NAMED:,}."
 
 
 def _some_of(session_ids: Collection[str]) -> str:

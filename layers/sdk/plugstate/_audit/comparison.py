@@ -125,17 +125,13 @@ class Comparison:
 
     def add_unreadable(self, session_id: str, plugs: Collection[str] | None) -> None:
         """`plugs` are those that have a record there. None means that any may have one."""
-        self.pass_over(session_id)
         self.running.discard(session_id)
+        for evidence in self._entries.values():
+            evidence.unmatched.pop(session_id, None)
         for name, plug in self.plugs.items():
             plug.creating_in.pop(session_id, None)
             if plugs is None or name in plugs:
                 plug.unreadable_in.add(session_id)
-
-    def pass_over(self, session_id: str) -> None:
-        """Call none of this session's records missing."""
-        for evidence in self._entries.values():
-            evidence.unmatched.pop(session_id, None)
 
     @property
     def has_unmatched_resources(self) -> bool:
@@ -179,7 +175,9 @@ class Comparison:
         self.running.add(session_id)
         creating = {create.plug for create in listing.creating}
         if run.kind == "session":
-            creating.update(self._plugs_yet_to_store(records))
+            orphans = {(each.id, each.plug) for each in listing.orphans}
+            owned = [each for each in records if (each.id, each.plug) not in orphans]
+            creating.update(self._plugs_yet_to_store(owned))
         for name in creating & self.plugs.keys():
             self.plugs[name].creating_in[session_id] = run.run_id
 
