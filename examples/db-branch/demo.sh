@@ -1,5 +1,5 @@
 #!/bin/sh
-# One session's whole life, on a local stack in a folder that is removed afterwards.
+# One session's whole life and then a leak, on a local stack in a folder that is removed afterwards.
 set -eu
 cd "$(dirname "$0")"
 scratch=$(mktemp -d)
@@ -28,3 +28,13 @@ step "Teardown deletes the branch, and then its record."
 show plugstate teardown --session demo
 branches
 show plugstate sessions show demo
+
+step "Two more sessions. In the second, the provider makes a branch but its reply times out."
+show plugstate run --session pr-1 -- true
+show env BRANCH_PROVIDER_TIMES_OUT=1 plugstate run --session pr-2 -f blaise.v1.yml -- true || :
+branches
+
+step "Version 1 does not announce its creates, so nothing knows of that branch. An audit finds it."
+status=0
+show plugstate audit || status=$?
+[ "$status" = 1 ] # It has a finding.

@@ -50,3 +50,14 @@ def test_a_crash_between_create_and_set_leaks_nothing(branches):
     assert branches() == [created]
     assert db.store.records["db"].value == {"branch_id": created}
     assert db.store.interrupted == []
+
+
+def test_an_audit_finds_a_branch_that_no_record_holds():
+    db = harness()
+    db.session()
+    assert db.audit() == []
+
+    leaked = branch_provider.create_branch("main", "a session that was lost")
+    branch_provider.create_branch("another project", "its session")
+
+    assert [(each.state, each.resource) for each in db.audit()] == [("unrecorded", leaked)]

@@ -1,9 +1,12 @@
+import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -19,6 +22,16 @@ import psycopg
 with psycopg.connect() as database:
     database.execute("INSERT INTO items VALUES ('new')")
     print(*database.execute("SELECT count(*) FROM items").fetchone())
+"""
+
+HERE = Path(__file__).parent
+PLUGSTATE = Path(sys.executable).with_name("plugstate")
+# Before it names a finding, an audit waits a minute for the active runs. This one waits a second.
+HASTY_PLUGSTATE = """
+from plugstate_cli.audit import gathering
+from plugstate_cli.main import main
+gathering.WAIT_SECONDS = 1
+main()
 """
 
 
@@ -44,25 +57,78 @@ def closed_port():
         yield reserved.getsockname()[1]
 
 
-def test_each_pull_request_keeps_its_own_copy_until_teardown(server, tmp_path):
+@pytest.fixture
+def env(server, tmp_path):
     env = {name: value for name, value in os.environ.items() if not name.startswith("PLUGSTATE_")}
     env |= {"PREVIEW_HOST": "127.0.0.1", "PREVIEW_PORT": str(server.port)}
-    env |= {"PREVIEW_PASSWORD": server.password, "PLUGSTATE_DATA": str(tmp_path / "data")}
+    return env | {"PREVIEW_PASSWORD": server.password, "PLUGSTATE_DATA": str(tmp_path / "data")}
 
-    def plugstate(*words):
-        command = [Path(sys.executable).with_name("plugstate"), *words]
-        done = subprocess.run(
-            command, cwd=Path(__file__).parent, env=env, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stderr
+
+@pytest.fixture
+def plugstate(env):
+    def run(*words, program=(PLUGSTATE,), status=0):
+        done = subprocess.run([*program, *words], cwd=HERE, env=env, capture_output=True, text=True)
+        assert done.returncode == status, done.stdout + done.stderr
         return done.stdout
 
+    return run
+
+
+def test_each_pull_request_keeps_its_own_copy_until_teardown(server, plugstate):
     agent = ["--", sys.executable, "-c", ADD_AND_COUNT]
     counts = [plugstate("run", "--session", each, *agent) for each in ("pr-1", "pr-1", "pr-2")]
     assert list(map(int, counts)) == [2, 3, 2]
 
     plugstate("teardown", "--session", "pr-1")
     assert [name[:12] for name in server.previews()] == ["preview_pr_2"]
+
+
+def careless_copy(folder):
+    """The example without `creating()`, in a run that is killed between its create and its set."""
+    plug = (HERE / "plugs/preview_postgres.py").read_text()
+    for careful, careless in (
+        (", ctx.persisted.creating():", ":"),
+        ("server.execute(copy)", "server.execute(copy); import os; os.kill(os.getpid(), 9)"),
+    ):
+        assert careful in plug
+        plug = plug.replace(careful, careless)
+    (folder / "plugs").mkdir()
+    (folder / "plugs/preview_postgres.py").write_text(plug)
+    return shutil.copy(HERE / "blaise.yml", folder)
+
+
+def test_an_audit_finds_a_lost_and_a_dropped_database_among_twenty_running_sessions(
+    server, plugstate, env, tmp_path
+):
+    plugstate("run", "--session", "dropped", "--", "true")
+    [dropped] = server.previews()
+    with ExitStack() as cleanup:
+        for number in range(20):
+            # `cat` runs until its input is closed, as the block ends.
+            command = [PLUGSTATE, "run", "--session", f"running-{number}", "--", "cat"]
+            run = subprocess.Popen(command, cwd=HERE, env=env, stdin=subprocess.PIPE)
+            cleanup.enter_context(run)
+        for _ in range(200):  # Some of these audits meet creates that are under way.
+            are_all_created = len(server.previews()) == 21
+            assert plugstate("audit", "--json") == ""
+            if are_all_created:
+                break
+        assert are_all_created
+
+        server.execute("DROP DATABASE {}", dropped)
+        plugstate("run", "--session", "killed", "-f", careless_copy(tmp_path), status=-9)
+        # Until its lease runs out, the killed run could be one that is about to store the id.
+        run_id = json.loads(plugstate("sessions", "show", "killed", "--json"))["activeRun"]["runId"]
+        plugstate("runs", "cancel", "--session", "killed", "--run-id", run_id)
+        hasty = [sys.executable, "-c", HASTY_PLUGSTATE]
+        found = plugstate("audit", "--json", program=hasty, status=1)
+
+    [lost] = [name for name in server.previews() if name.startswith("preview_killed_")]
+    entry = {"id": "db", "plug": plug.name}
+    assert list(map(json.loads, found.splitlines())) == [
+        {"state": "unrecorded", **entry, "resource": lost},
+        {"state": "missing", **entry, "sessionId": "dropped"},
+    ]
 
 
 def test_teardown_drops_a_database_that_is_in_use(harness, server, store):

@@ -13,17 +13,25 @@ def create_branch(project: str, session_id: str) -> str:
     folder = branch_path(branch_id).parent
     folder.mkdir(parents=True)
     (folder / "session").write_text(session_id, encoding="utf-8")
+    (folder / "project").write_text(project, encoding="utf-8")
     with (
         closing(_open_project(project)) as source,
         closing(sqlite3.connect(branch_path(branch_id))) as copy,
     ):
         source.backup(copy)
+    if os.environ.get("BRANCH_PROVIDER_TIMES_OUT"):  # The demo's way to lose a branch.
+        raise TimeoutError("the provider did not answer")
     return branch_id
 
 
 def find_branch(session_id: str) -> str | None:
     tags = _home().glob("branches/*/session")
-    return next((tag.parent.name for tag in tags if tag.read_text("utf-8") == session_id), None)
+    return next((tag.parent.name for tag in tags if _read(tag) == session_id), None)
+
+
+def list_branches(project: str) -> list[str]:
+    tags = _home().glob("branches/*/project")
+    return [tag.parent.name for tag in tags if _read(tag) == project]
 
 
 def delete_branch(branch_id: str) -> None:
@@ -40,6 +48,13 @@ def branch_path(branch_id: str) -> Path:
 
 def _home() -> Path:
     return Path(os.environ.get("BRANCH_PROVIDER_HOME", ".branches")).absolute()
+
+
+def _read(tag: Path) -> str | None:
+    try:
+        return tag.read_text("utf-8")
+    except FileNotFoundError:  # Its branch has just been deleted.
+        return None
 
 
 def _open_project(project: str) -> sqlite3.Connection:

@@ -1,6 +1,6 @@
 """Gives each session a database branch of its own."""
 
-from branch_provider import branch_path, create_branch, delete_branch, find_branch
+from branch_provider import branch_path, create_branch, delete_branch, find_branch, list_branches
 from pydantic import BaseModel
 
 from plugstate import Context, JsonValue, Next, Plug
@@ -45,6 +45,11 @@ def remove(ctx: Context[Inputs, Branch], call_next: Next) -> None:
     if branch := ctx.persisted.value:
         delete_branch(branch.branch_id)
         ctx.persisted.clear()
+
+
+@plug.on_list
+def existing(inputs: Inputs) -> list[str]:
+    return list_branches(inputs.project)
 
 
 @plug.on_migrate

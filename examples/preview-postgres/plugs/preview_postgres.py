@@ -77,6 +77,17 @@ def remove(ctx: Context[Inputs, Database], call_next: Next) -> None:
             ctx.persisted.clear()
 
 
+@plug.on_list
+def existing(inputs: Inputs) -> list[str]:
+    """The role's databases with a name that `planned` could have given."""
+    query = """
+        SELECT datname FROM pg_database
+        WHERE datname ~ '^preview_.*_[0-9a-f]{16}$' AND pg_get_userbyid(datdba) = current_user
+    """
+    with log_in(inputs.host, inputs.port, inputs) as server:
+        return [name for (name,) in server.execute(query)]
+
+
 def create(ctx: Context[Inputs, Database]) -> Database:
     database = planned(ctx)
     copy = sql.SQL("CREATE DATABASE {} TEMPLATE {}").format(
@@ -106,9 +117,16 @@ def planned(ctx: Context[Inputs, Database]) -> Database:
 
 def connect(database: Database, inputs: Inputs) -> psycopg.Connection:
     """A connection to the database's server, once no other is working on that database."""
-    server = psycopg.connect(
-        host=database.host,
-        port=database.port,
+    server = log_in(database.host, database.port, inputs)
+    # The server goes on copying after its client has died. This waits for that copy to end.
+    server.execute("SELECT pg_advisory_lock(hashtext(%s))", [database.name])
+    return server
+
+
+def log_in(host: str, port: int, inputs: Inputs) -> psycopg.Connection:
+    return psycopg.connect(
+        host=host,
+        port=port,
         dbname="postgres",
         user=inputs.user,
         password=inputs.password.get_secret_value(),
@@ -117,6 +135,3 @@ def connect(database: Database, inputs: Inputs) -> psycopg.Connection:
         connect_timeout=10,
         autocommit=True,
     )
-    # The server goes on copying after its client has died. This waits for that copy to end.
-    server.execute("SELECT pg_advisory_lock(hashtext(%s))", [database.name])
-    return server
