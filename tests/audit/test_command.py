@@ -73,7 +73,7 @@ def test_a_terminal_gets_progress_which_is_erased_before_the_result(project):
 
     os.close(theirs)
     shown = b""
-    with open(ours, "rb", buffering=0) as terminal, suppress(OSError):
+    with os.fdopen(ours, "rb", buffering=0) as terminal, suppress(OSError):
         while more := terminal.read(4096):
             shown += more
     progress, _, result = shown.decode().rpartition("\r\x1b[K")
