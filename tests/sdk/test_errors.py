@@ -1,8 +1,11 @@
 """A plug's exception is reported with its cause and its place, and without stored values."""
 
 import asyncio
+import html
 import importlib
+import json
 import sys
+from urllib.parse import quote, quote_plus
 
 import pytest
 from pydantic import BaseModel
@@ -81,6 +84,45 @@ def test_an_installed_plug_is_given_its_own_line_and_not_a_librarys(tmp_path, mo
     error.__traceback__ = error.__traceback__.tb_next  # The runner's frame would be first.
 
     assert Redactor().describe(error) == "OSError (api.py:3)"
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        quote,
+        quote_plus,
+        lambda text: quote(quote(text, safe="")),
+        lambda text: quote(text).lower(),
+        lambda text: quote(json.dumps(text)[1:-1]),
+        lambda text: json.dumps(text)[1:-1].replace("/", "\\/"),
+        lambda text: json.dumps(text, ensure_ascii=False)[1:-1],
+        lambda text: repr(json.dumps(text)[1:-1])[1:-1],
+        lambda text: repr(text.encode())[2:-1],
+        lambda text: ascii(text)[1:-1],
+        html.escape,
+        str.upper,
+    ],
+)
+@pytest.mark.parametrize("value", ['Zoë\'s "db"/a+b 😀&c', "C:\\new\t100%"])
+def test_a_value_is_hidden_however_a_client_spells_it(value, spell):
+    assert hiding(value).redact(f"GET /x?id={spell(value)} failed") == "GET /x?id=<stored> failed"
+
+
+@pytest.mark.parametrize(
+    ("value", "text", "shown"),
+    [
+        (
+            "https://DB-7.example.com/v1/br_1?key=abc",
+            "Pool(host='db-7.example.com', port=443): no url: /v1/br_1?key=abc",
+            "Pool(host='<stored>', port=443): no url: /<stored>?<stored>",
+        ),
+        ("db-7.example.com:5432", "cannot resolve db-7.example.com", "cannot resolve <stored>"),
+        ("bücher.example", "no route to xn--bcher-kva.example", "no route to <stored>"),
+        ("vm-1", "GET /vms%2Fvm-1 and vm-12", "GET /vms%2F<stored> and vm-12"),
+    ],
+)
+def test_the_parts_of_a_stored_address_are_hidden(value, text, shown):
+    assert hiding(value).redact(text) == shown
 
 
 def test_a_message_that_hides_text_says_how_to_see_it():

@@ -1,19 +1,17 @@
 """Keeping stored values out of messages, also where a plug's own exception quotes them."""
 
-import json
 import re
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from types import FrameType
 
 from pydantic import JsonValue, ValidationError
 
+from plugstate._plugs.spellings import find_spellings
 from plugstate.errors import RunFailed
 
-_SHORTEST = 3  # Hiding every "1" would leave a message that nobody can read.
-_SHORTEST_WITHIN_WORDS = 8
 _FIELD_NAME = re.compile(r"[A-Za-z_]{1,40}\d?")
 _ERRORS_SHOWN = 3
 _NEVER_THE_PLUG = {"pydantic", *sys.stdlib_module_names}
@@ -37,21 +35,16 @@ class Redactor:
         self._reveal = reveal
         self._values: list[JsonValue] = []
 
-    def hide(self, value: JsonValue) -> None:
+    def hide(self, value: JsonValue, *, keys: Sequence[str] = ()) -> None:
+        """`keys` are those of its keys that are data, even if they look like field names."""
         if not self._reveal:
-            self._values.append(value)
+            self._values += [value, *keys]
 
     def redact(self, text: str) -> str:
         leaves = {leaf for value in self._values for leaf in _leaves(value)}
-        spellings = {each for leaf in leaves for each in _spellings(leaf) if each in text}
-        patterns = [
-            re.escape(each)
-            if len(each) >= _SHORTEST_WITHIN_WORDS
-            else rf"(?<!\w){re.escape(each)}(?!\w)"
-            for each in sorted(spellings, key=len, reverse=True)
-            if len(each) >= _SHORTEST
-        ]
-        return re.sub("|".join(patterns), self._placeholder, text) if patterns else text
+        for start, end in reversed(find_spellings(leaves, text)):
+            text = text[:start] + self._placeholder + text[end:]
+        return text
 
     def describe(self, error: BaseException) -> str:
         """`ValueError: unknown shape (db_branch.py:31)`. A group is described by its members."""
@@ -94,10 +87,6 @@ def _leaves(value: JsonValue) -> Iterator[str]:
         yield str(value)
 
 
-def _spellings(leaf: str) -> set[str]:
-    return {leaf, repr(leaf)[1:-1], json.dumps(leaf)[1:-1]}
-
-
 def _text(error: BaseException) -> str:
     try:
         return str(error)
@@ -106,7 +95,7 @@ def _text(error: BaseException) -> str:
 
 
 def _without_input(error: ValidationError) -> str:
-    """Its own text abridges the input, and a part of a value would not be recognised."""
+    """pydantic's own text quotes a shortened input, which `redact` would not recognise."""
     problems = set()
     for problem in error.errors():
         place = ".".join(key if is_field_name(key) else "*" for key in map(str, problem["loc"]))
