@@ -1,4 +1,5 @@
 import json
+import time
 from urllib.parse import urlsplit
 
 import pytest
@@ -10,12 +11,19 @@ from plugstate._stopping import Stopper
 from tests.support.plugs import entry
 
 
+def until(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
 class Signal(BaseException):
     pass
 
 
 class Terminal:
-    """What the command line lends to a run."""
+    """Stands for the command line as a run's host."""
 
     def __init__(self):
         self.said, self.warned = [], []

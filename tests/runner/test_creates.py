@@ -145,17 +145,6 @@ def test_a_lasting_local_fault_is_not_waited_out(service, network, cloud, saved)
     assert (network.calls.count("set"), len(saved())) == (1, 1)
 
 
-@pytest.mark.parametrize("value", [["vm-1", "x" * 20_000], ["vm-1", 2]])
-def test_a_value_that_is_too_large_or_does_not_fit_is_saved(service, saved, value):
-    plug = Plug("acme/vm", persisted=list[str])
-    plug.on_load(lambda ctx: ctx.persisted.set(value))
-
-    with pytest.raises(RunFailed, match="The value is saved"):
-        carry_out(service, entry(plug, "vm"))
-
-    assert [line["value"] for line in saved()] == [value]
-
-
 def test_a_saved_value_is_announced_even_if_the_hook_hides_the_failure():
     plug = Plug("acme/vm", persisted=str)
 
@@ -299,3 +288,21 @@ def test_no_number_of_plugs_breaks_a_set_after_its_create(monkeypatch):
         assert len(harness.store.records) == len(created)
         outcomes.add(len(created))
     assert outcomes == {0, 1}
+
+
+def test_a_run_says_when_its_plug_takes_over_an_interrupted_create():
+    plug = Plug("acme/vm", persisted=str)
+    plug.on_load(lambda ctx: (ctx.persisted.interrupted, create(ctx.persisted)))
+    plug.on_teardown(lambda ctx, call_next: call_next())
+
+    def create(persisted):
+        with persisted.creating():
+            persisted.set("vm-1")
+
+    harness = PlugHarness(plug, id="vm")
+    harness.store.crash_on_next_set()
+    with pytest.raises(RunFailed, match="crashed"):
+        harness.session()
+
+    assert "took over the interrupted create" in harness.session().warnings[-1]
+    assert harness.session().warnings == []

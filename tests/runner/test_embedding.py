@@ -150,7 +150,7 @@ def test_a_cancel_during_a_create_waits_for_its_set(service, url, cloud, entries
 
 
 def test_a_lost_run_cancels_its_async_agent(service, url, monkeypatch):
-    monkeypatch.setattr("plugstate._runner.lease._LONGEST_INTERVAL", 0.05)
+    monkeypatch.setattr("plugstate._runner.lease.heartbeat_interval", lambda lease: 0.05)
 
     async def agent():
         IamClient(url).runs.start("s", supersede=True)

@@ -1,11 +1,14 @@
 """A failure names its plug and its cause, and shows a stored value only under --debug."""
 
 from pathlib import Path
+from typing import Any
 
 import pytest
+from pydantic import BaseModel
 
 from plugstate import Plug, RunFailed
 from tests.support.plugs import carry_out, entry
+from tests.support.service import URL
 
 
 def raising(service, error_type):
@@ -26,6 +29,64 @@ def test_a_hooks_exception_is_blamed_on_its_plug_and_redacted(service, error_typ
 
     assert f"on_load raised {error_type.__name__}: no branch <stored>" in str(failure.value)
     assert (failure.value.id, failure.value.__cause__) == ("db", None)
+
+
+def test_a_value_that_was_just_set_is_hidden_too(service):
+    plug = Plug("acme/p", persisted=str)
+    plug.on_load(lambda ctx: (ctx.persisted.set("br_secret"), {}["br_secret"]))
+
+    with pytest.raises(RunFailed, match="KeyError: '<stored>'"):
+        carry_out(service, entry(plug, "db"))
+
+
+class Team(BaseModel):
+    members: dict[str, int]
+
+
+@pytest.mark.parametrize("members", [{"alice": 1}, {"alice": "old"}], ids=["fits", "migrates"])
+def test_keys_that_are_data_are_hidden_and_field_names_are_not(service, members):
+    service.seed(db={"members": members})
+    plug = Plug("acme/p", persisted=Team)
+
+    def fail(*_):
+        raise ValueError("members has no alice")
+
+    plug.on_load(fail)
+    plug.on_migrate(fail)
+
+    with pytest.raises(RunFailed, match="members has no <stored>"):
+        carry_out(service, entry(plug, "db"))
+
+
+def test_a_warning_names_no_key_that_is_data(service):
+    plug = Plug("acme/p", persisted=dict[str, Any])
+    plug.on_load(lambda ctx: ctx.persisted.set({"alice": {1}}))
+
+    assert "as it was given: * loads as list" in carry_out(service, entry(plug, "db")).warnings[-1]
+
+
+def test_messages_use_the_words_of_the_plugs_language(service):
+    class Foreign(Plug):
+        def _spell(self, word):
+            return f"<{word}>"
+
+    service.seed(db="old")
+    unmigrated, lazy = Foreign("acme/p", persisted=int), Foreign("acme/lazy")
+    lazy.on_session(lambda ctx, call_next: None)
+
+    with pytest.raises(RunFailed, match="Add an <on_migrate> that converts it or returns <DROP>"):
+        carry_out(service, entry(unmigrated, "db"))
+    with pytest.raises(RunFailed, match=r"<on_session> returned without <call_next\(\)>"):
+        carry_out(service, entry(lazy))
+
+
+def test_an_orphans_warning_spells_its_command_and_its_yaml_for_any_id(service, cloud):
+    service.seed(plug="acme/vm", **{"-a: b": "vm-0"})
+
+    [warning] = carry_out(service, cloud.entry()).warnings
+
+    assert 'add `moved_from: "-a: b"`' in warning
+    assert warning.endswith(f"plugstate orphans show --plug acme/vm --url {URL} -- s '-a: b'")
 
 
 def test_debug_shows_the_value_chains_the_cause_and_times_each_call(service, terminal):

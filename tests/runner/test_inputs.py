@@ -1,7 +1,7 @@
 """A resource that was created under other inputs may be out of its plug's reach."""
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, SecretStr
 
 from plugstate import Plug, RunFailed
 from plugstate.testing import MemoryStateStore, PlugHarness
@@ -183,10 +183,33 @@ def test_a_new_name_that_does_not_fit_in_a_record_is_a_change():
     assert sessions.changed({"a": "1", "x" * 200: "2"}, dict[str, str]) == {"(other inputs)"}
 
 
-def test_a_record_from_before_digests_has_no_changed_inputs(service, cloud):
+def test_a_record_without_digests_takes_them_once_at_its_next_session_run(service, network, cloud):
     service.seed(plug="acme/vm", vm="vm-0")
 
-    assert carry_out(service, cloud.entry(region="west")).warnings == []
+    for _ in range(2):
+        assert carry_out(service, cloud.entry(region="west"), transport=network).warnings == []
+    assert (network.calls.count("set"), set_aside(service)) == (1, [])
+    carry_out(service, cloud.entry(region="east"), kind="teardown")
+
+    assert set_aside(service) == [("vm-0", "inputs_changed")]
+
+
+@pytest.mark.parametrize("write", [create, lambda persisted: persisted.clear()])
+def test_a_run_says_when_its_plug_takes_over_changed_inputs(write):
+    sessions, plug = Sessions(), Plug("acme/vm", inputs=Inputs, persisted=int)
+    plug.on_load(lambda ctx: (ctx.persisted.changed_inputs, write(ctx.persisted)))
+    sessions.run({}, create)
+
+    result = PlugHarness(plug, id="vm", inputs={"size": 2}, store=sessions.store).session()
+
+    assert "took over the changed inputs (size)" in result.warnings[-1]
+
+
+def test_an_input_that_becomes_secret_is_no_change():
+    sessions = Sessions()
+    sessions.run({"token": "one"}, create, dict[str, str])
+
+    assert sessions.changed({"token": "two"}, dict[str, SecretStr]) == set()
 
 
 def test_no_number_or_name_of_inputs_breaks_the_set_or_hides_a_change(service):

@@ -1,5 +1,7 @@
 """Getting a run, keeping it, and saying how it ended."""
 
+import json
+import logging
 import threading
 import time
 from datetime import timedelta
@@ -8,13 +10,15 @@ from types import SimpleNamespace
 import pytest
 
 from plugstate import ApiError, Plug, RunFailed
+from plugstate._api import Host
 from plugstate._client.transport import Response
+from tests.runner.conftest import until
 from tests.support.plugs import carry_out, entry
 
 
 @pytest.fixture
 def quick_heartbeats(monkeypatch):
-    monkeypatch.setattr("plugstate._runner.lease._LONGEST_INTERVAL", 0.01)
+    monkeypatch.setattr("plugstate._runner.lease.heartbeat_interval", lambda lease: 0.01)
 
 
 @pytest.fixture
@@ -22,13 +26,6 @@ def runners_clock(monkeypatch):
     clock = SimpleNamespace(now=0, monotonic=lambda: clock.now, sleep=time.sleep)
     monkeypatch.setattr("plugstate._runner.lease.time", clock)
     return clock
-
-
-def until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.005)
 
 
 def on_load(hook, name="acme/p"):
@@ -176,3 +173,70 @@ def test_an_exception_whose_name_is_no_identifier_still_ends_the_run(service):
         carry_out(service, on_load(fail))
 
     assert failure_of_last_run(service) == {"stage": "on_load", "id": "p", "plug": "acme/p"}
+
+
+def saying_heartbeat_seconds(service, seconds):
+    """Without `seconds`, the replies are those of a released service."""
+
+    def transport(url, headers, body):
+        response = service.transport(url, headers, body)
+        reply = json.loads(response.body)
+        if reply.pop("heartbeatSeconds", None) and seconds:
+            reply["heartbeatSeconds"] = seconds
+        return response._replace(body=json.dumps(reply).encode())
+
+    return transport
+
+
+@pytest.mark.parametrize(("lease", "interval"), [(900, 60), (90, 30)])
+def test_a_run_beats_as_often_as_the_stack_says_but_three_times_a_lease(
+    service, monkeypatch, lease, interval
+):
+    waits = []
+
+    class Event(threading.Event):
+        def wait(self, timeout=None):
+            waits.append(timeout)
+            return super().wait(timeout)
+
+    patched = SimpleNamespace(Event=Event, Thread=threading.Thread)
+    monkeypatch.setattr("plugstate._runner.lease.threading", patched)
+    waiting = on_load(lambda: until(lambda: waits))
+
+    carry_out(service, waiting, transport=saying_heartbeat_seconds(service, 60), lease=lease)
+
+    assert waits == [interval]
+
+
+@pytest.mark.parametrize("with_token", [False, True])
+def test_a_released_service_is_refused_before_any_hook_and_no_run_stays_active(
+    service, cloud, with_token
+):
+    run, released = with_token and service.start(), saying_heartbeat_seconds(service, None)
+
+    with pytest.raises(RunFailed, match="deploy the service first"):
+        carry_out(service, cloud.entry(), run=run or None, transport=released)
+
+    assert (cloud.made, service.view()["activeRun"]) == (0, None)
+
+
+def test_a_run_warns_of_the_labels_that_it_drops(service):
+    carry_out(service, labels={"repo": "shop", "sha": "a"})
+    assert carry_out(service).warnings == []
+
+    [warning] = carry_out(service, labels={"sha": "b"}).warnings
+
+    assert 'dropped the label "repo"' in warning
+
+
+def test_each_log_record_names_its_session_and_its_run(service, caplog):
+    service.seed(gone=1)
+    caplog.clear()
+
+    with caplog.at_level(logging.INFO, "plugstate"):
+        carry_out(service, host=Host.for_session("s"), run_id="push-1", debug=True)
+
+    records = [each for each in caplog.records if each.name == "plugstate"]
+    assert {each.session_id for each in records} == {"s"}
+    assert all(each.getMessage().startswith('Session "s": ') for each in records)
+    assert [each.run_id for each in records if each.levelname == "WARNING"] == ["push-1"]

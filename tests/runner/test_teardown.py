@@ -1,8 +1,9 @@
-"""What a teardown deletes, what it cannot vouch for, and --keep-going, --only and --strict."""
+"""What a teardown deletes, what it sets aside, and --keep-going, --only and --strict."""
 
 import pytest
 
 from plugstate import DROP, Entry, Plug, Record, RunFailed
+from plugstate._client.transport import Response
 from plugstate.testing import MemoryStateStore, PlugHarness
 from tests.support.plugs import carry_out, entry, orphans, stored
 
@@ -102,6 +103,25 @@ def test_outer_hooks_do_not_go_on_deleting_after_a_cancel(service, cloud, three,
     assert len(cloud.live) == 3
 
 
+@pytest.mark.parametrize("lost_heartbeats", [0, 5])
+def test_call_next_raises_in_the_only_plug_of_a_superseded_teardown(
+    service, network, lost_heartbeats
+):
+    plug, deleted, replies = Plug("acme/p"), [], [Response(503, b"")] * lost_heartbeats
+    network.on("heartbeat", lambda: replies and replies.pop())
+
+    @plug.on_teardown
+    def remove(ctx, call_next):
+        service.start(supersede=True)
+        call_next()
+        deleted.append("vm-1")
+
+    with pytest.raises(RunFailed, match="The run was lost"):
+        carry_out(service, entry(plug), kind="teardown", transport=network)
+
+    assert deleted == []
+
+
 def test_a_run_after_a_teardown_that_failed_halfway_warns_until_a_teardown_succeeds(service, cloud):
     entries = [cloud.entry(id, clears=False) for id in "ab"]
     carry_out(service, *entries)
@@ -119,7 +139,7 @@ def test_a_run_after_a_teardown_that_failed_halfway_warns_until_a_teardown_succe
     assert carry_out(service, *entries).warnings == []
 
 
-def test_a_teardown_that_failed_before_any_delete_casts_no_doubt(service, cloud, three):
+def test_a_teardown_that_failed_before_any_delete_marks_no_record(service, cloud, three):
     loading = Plug("acme/loading")
     loading.on_load(lambda ctx: 1 / 0)
     with pytest.raises(RunFailed):

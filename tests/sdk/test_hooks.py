@@ -139,7 +139,7 @@ def test_a_job_delivered_twice_runs_no_hook_and_leaves_the_run_to_the_first_runn
 
 
 def test_no_further_hook_runs_once_a_heartbeat_finds_the_run_lost(service, monkeypatch):
-    monkeypatch.setattr("plugstate._runner.lease._LONGEST_INTERVAL", 0.01)
+    monkeypatch.setattr("plugstate._runner.lease.heartbeat_interval", lambda lease: 0.01)
     run, calls = service.start(), []
 
     def get_cancelled(ctx):

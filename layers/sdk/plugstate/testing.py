@@ -17,6 +17,7 @@ from plugstate._plugs.plug import Plug
 from plugstate._runner.job import Host, Job, RunAgent, RunOptions, RunResult
 from plugstate._runner.lease import Claim, HeldRun
 from plugstate._runner.runner import run_job
+from plugstate._runner.unstored import Saved
 from plugstate.errors import RunFailed
 
 if TYPE_CHECKING:
@@ -82,11 +83,12 @@ class MemoryStateStore:
     def __repr__(self) -> str:
         return f"MemoryStateStore({len(self._session.records)} records)"
 
-    def _save(self, line: ExportedRecord) -> str:
+    def _save(self, line: ExportedRecord) -> Saved:
         if isinstance(sys.exception(), Crash):
-            return "A process that dies saves nothing."
-        self._saved.append(Record(id=line.id, plug=line.plug, value=line.value))
-        return "The value is in the store's `saved`."
+            return Saved(None, problem="a process that dies saves nothing")
+        record = Record(id=line.id, plug=line.plug, value=line.value)
+        self._saved.append(record)
+        return Saved("the store's `saved`", remove=partial(self._saved.remove, record))
 
 
 class PlugHarness:
@@ -171,5 +173,4 @@ class PlugHarness:
     def _hold(self, job: Job, host: Host) -> HeldRun:
         run, claim = self.store._session.start(job.run_kind), Claim()
         lease = run.heartbeat(runner_id=claim.runner_id)
-        claim.run_id = lease.run_id
-        return HeldRun(run, run, claim, lease.lease_seconds, host)
+        return HeldRun(run, run, claim, lease, host)

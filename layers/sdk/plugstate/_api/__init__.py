@@ -6,7 +6,6 @@ from plugstate._api.service import Service, carry_out
 from plugstate._config.blaise import open_setup
 from plugstate._config.entries import CheckedEntry
 from plugstate._runner.job import TOKEN_VARIABLE, Host, Job, RunOptions, RunResult
-from plugstate._runner.stock import Stock
 
 __all__ = [
     "TOKEN_VARIABLE",
@@ -17,7 +16,6 @@ __all__ = [
     "RunOptions",
     "RunResult",
     "Service",
-    "Stock",
     "carry_out",
     "open_setup",
     "origin_of",

@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 
 from plugstate._contract.manifest import RecordName
 from plugstate._contract.wire.state import Listing, Orphan
-from plugstate._plugs.context import EventLoop
-from plugstate._runner.active_plug import ActivePlug, Shared
+from plugstate._remote.loops import RunLoops
+from plugstate._runner.active_plug import ActivePlug, RunScope
 from plugstate._runner.job import Host, Job
 from plugstate._runner.migration import load_value
 from plugstate._runner.survey import Survey
@@ -31,9 +31,9 @@ class Preview:
     orphans: list[Orphan] = field(default_factory=list)
     moves: dict[RecordName, RecordName] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
-    """What loading the values warns of."""
+    """The warnings that loading the values gives."""
     failure: RunFailed | None = None
-    """The first that the run would meet."""
+    """The first failure that the run would meet."""
 
 
 def preview(job: Job, listing: Listing) -> Preview:
@@ -47,14 +47,15 @@ def preview(job: Job, listing: Listing) -> Preview:
             survey.check_room()
     except RunFailed as failure:
         result.failure = failure
-    with closing(EventLoop()) as loop:
-        shared = Shared(job, survey, Host(warn=result.warnings.append), loop)
+    host = Host(warn=result.warnings.append)
+    with closing(RunLoops(host.stopper)) as loops:
+        scope = RunScope(job, survey, host, loops)
         for entry in job.entries:
-            if entry.key is None or entry.key not in survey.stock.values:
+            if entry.key is None or entry.key not in survey.stored.values:
                 continue
             changed = survey.changed_inputs(entry)
             try:
-                loaded = load_value(ActivePlug(entry, shared), survey.stock.values[entry.key])
+                loaded = load_value(ActivePlug(entry, scope), survey.stored.values[entry.key])
                 ignored = loaded.shaped.ignored if loaded.shaped else ()
                 result.records.append(RecordPreview(entry.key, loaded.fate, None, changed, ignored))
             except RunFailed as failure:

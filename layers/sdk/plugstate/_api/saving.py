@@ -1,28 +1,34 @@
-"""The last resort for a value that could not be stored: a private file, outside any checkout."""
+"""Saving a value that could not be stored in a private file, outside any checkout."""
 
+import json
 import os
-import shlex
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
+from plugstate._commands import command_line
 from plugstate._contract.wire.exported import ExportedRecord
+from plugstate._runner.unstored import Saved
 
 
-def save_to_file(flags: Sequence[str], record: ExportedRecord) -> str:
+def save_to_file(flags: Sequence[str], record: ExportedRecord) -> Saved:
     """`flags` make `plugstate import` talk to the API that the run used."""
     state = os.path.expanduser(os.environ.get("XDG_STATE_HOME") or "~/.local/state")  # noqa: PTH111
+    # Not `record.line()`, which refuses a lone surrogate or deep nesting just as the write did.
+    fields = record.model_dump(exclude={"value"}, exclude_defaults=True) | {"value": record.value}
     problem = ""
     # A container's home is often read-only, and this may be the only copy of the id.
     for folder in (Path(state, "plugstate").absolute(), None):
         try:
-            path = _write(folder, record.line())
+            path = _write(folder, json.dumps(fields))
         except (OSError, ValueError) as error:
             problem = getattr(error, "strerror", None) or "it is not JSON"
         else:
-            command = shlex.join(["plugstate", "import", "--from", path, *flags])
-            return f"The value is saved. Record it before the next run, with: {command}"
-    return f"It could not be saved either ({problem}). Look for its resource at the provider."
+            command = command_line(["import"], options=["--from", path, *flags])
+            return Saved(path, command, partial(_remove, path))
+    return Saved(None, problem=problem)
 
 
 def _write(folder: Path | None, line: str) -> str:
@@ -34,3 +40,8 @@ def _write(folder: Path | None, line: str) -> str:
         file.flush()
         os.fsync(descriptor)
     return path
+
+
+def _remove(path: str) -> None:
+    with suppress(OSError):  # The value is stored, so a leftover file must not fail its run.
+        Path(path).unlink()

@@ -1,16 +1,18 @@
 """Runs on a service, deployed or local: starting or claiming one, and carrying it out."""
 
-import shlex
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TypeVar
 
 from plugstate._api.saving import save_to_file
+from plugstate._client.caller import default_transport
 from plugstate._client.iam_client import IamClient
 from plugstate._client.run_client import Client
-from plugstate._client.transport import DEFAULT_ATTEMPTS, Transport, default_transport, timed
+from plugstate._client.transport import DEFAULT_ATTEMPTS, Transport, timed
+from plugstate._commands import command_line, option
 from plugstate._contract.wire.base import Kind
 from plugstate._contract.wire.runs import Lease, StartedRun
 from plugstate._runner.job import Host, Job, RunOptions, RunResult
@@ -31,7 +33,7 @@ class Service:
         self, url: str, transport: Transport | None = None, flags: Sequence[str] | None = None
     ) -> None:
         self.flags = ["--url", url] if flags is None else list(flags)
-        """What makes a `plugstate` command talk to this service, from any folder."""
+        """The options that make a `plugstate` command talk to this service, from any folder."""
         self._url = url
         self._transport = transport or default_transport(url)
 
@@ -51,7 +53,7 @@ class Service:
     def start(self, session_id: str, kind: Kind, options: RunOptions, host: Host) -> StartedRun:
         """Start a run for a runner elsewhere."""
         return self._when_free(
-            partial(self._start, session_id, kind, options), kind, session_id, options, host
+            partial(self._start, session_id, kind, options, host), kind, session_id, options, host
         )
 
     def reader(self, session_id: str) -> Client:
@@ -89,23 +91,32 @@ class Service:
                     control = self.client(session_id, token).runs
                     lease = control.heartbeat(runner_id=claim.runner_id, kind=kind)
                 else:
-                    lease = started = self._start(session_id, kind, options, claim.runner_id)
+                    lease = started = self._start(session_id, kind, options, host, claim.runner_id)
                     token = started.token
-                claim.run_id = lease.run_id
-                # Few attempts, for the run repeats them itself, and says so.
+                # Few attempts, since `HeldRun.retry` makes more, and tells the user.
                 client = self.client(session_id, token, attempts=2)
-                run = HeldRun(
-                    client.sessions.plug_state, client.runs, claim, lease.lease_seconds, host
-                )
-                return token, held.enter_context(run)
+                run = HeldRun(client.sessions.plug_state, client.runs, claim, lease, host)
+                held.enter_context(run)
+                if lease.heartbeat_seconds is None:  # Leaving `held` finishes the run.
+                    raise ApiError(
+                        "invalid_request",
+                        "The service is older than this runner: deploy the service first. No "
+                        "hook was called, and no record was changed.",
+                    )
+                return token, run
 
         with ExitStack() as held:
             yield self._when_free(begin, kind, session_id, options, host)
 
     def _start(
-        self, session_id: str, kind: Kind, options: RunOptions, runner_id: str | None = None
+        self,
+        session_id: str,
+        kind: Kind,
+        options: RunOptions,
+        host: Host,
+        runner_id: str | None = None,
     ) -> StartedRun:
-        return self.iam.runs.start(
+        started = self.iam.runs.start(
             session_id,
             kind=kind,
             run_id=options.run_id,
@@ -116,6 +127,15 @@ class Service:
             if_idle_since=options.if_idle_since,
             origin=options.origin if kind == "session" else None,
         )
+        host.started(started.run_id)
+        if dropped := started.dropped_labels:
+            names = ", ".join(f'"{name}"' for name in dropped)
+            host.warn(
+                f"This run dropped the label{'s' * (len(dropped) > 1)} {names}, so a filter such "
+                "as `reap --label` no longer finds the session that way. A run's labels replace "
+                "the session's: give each run all of them, or none."
+            )
+        return started
 
     def _when_free(
         self, begin: Callable[[], _T], kind: Kind, session_id: str, options: RunOptions, host: Host
@@ -128,10 +148,10 @@ class Service:
                 if error.code != "run_active":
                     raise
                 other_id, other_kind = error.details["runId"], error.details.get("kind", "session")
-                patience = options.wait.total_seconds() if options.wait else 0
+                longest_wait = options.wait.total_seconds() if options.wait else 0
                 if other_kind == "maintenance" and (kind != "maintenance" or options.only):
-                    patience = max(patience, _MAINTENANCE_WAIT_SECONDS)
-                left = began + patience - time.monotonic()
+                    longest_wait = max(longest_wait, _MAINTENANCE_WAIT_SECONDS)
+                left = began + longest_wait - time.monotonic()
                 if left <= 0:
                     raise self._busy(error, session_id, kind) from error
             if other_id != waited_for:
@@ -141,11 +161,11 @@ class Service:
             host.stopper.check()
 
     def _busy(self, error: ApiError, session_id: str, kind: Kind) -> RunFailed:
-        names = [*_option("--session", session_id), *_option("--run-id", error.details["runId"])]
+        names = [*option("--session", session_id), *option("--run-id", error.details["runId"])]
         return RunFailed(
             f"{error} Its lease runs to {error.details['expiresAt']}. If its runner has died, "
             f"{'' if kind == 'maintenance' else 'add --supersede or '}run: "
-            + shlex.join(["plugstate", "runs", "cancel", *names, *self.flags])
+            + command_line(["runs", "cancel"], options=[*names, *self.flags])
         )
 
 
@@ -153,8 +173,5 @@ def carry_out(service: Service, job: Job, host: Host) -> RunResult:
     """Raises `RunFailed`, whose cause is the `ApiError` if the run could not start."""
     if job.options.debug:
         service = service.through(partial(timed, say=host.say))
+    job = replace(job, flags=service.flags)
     return run_job(job, partial(service.hold, job), host, partial(save_to_file, service.flags))
-
-
-def _option(flag: str, value: str) -> list[str]:
-    return [f"{flag}={value}"] if value.startswith("-") else [flag, value]

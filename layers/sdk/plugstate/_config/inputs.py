@@ -61,7 +61,7 @@ class InputDigests:
         return frozenset(differing | added | removed) - {_NONE} - self.secret
 
     def mixed_with(self, stored: Mapping[str, str]) -> dict[str, str]:
-        """For a value with resources made under both: whatever the inputs are, they differ."""
+        """For a value with resources made under both: digests that report a change either way."""
         changed = self.changed_since(stored)
         base = self.by_name if changed & self.by_name.keys() else stored
         return {name: "mixed" if name in changed else digest for name, digest in base.items()}

@@ -57,6 +57,9 @@ class StateSchema(Protocol[_T]):
     def dump(self, value: object) -> Shaped[_T]:
         """Raises `Mismatch` if the next run could not load what this would store."""
 
+    def rescue(self, value: object) -> JsonValue:
+        """As much as can be saved of a value whose `dump` raised. None if there is nothing."""
+
 
 class InputSchema(Protocol[_T]):
     name: str

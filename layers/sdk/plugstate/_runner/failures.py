@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from plugstate._config.entries import CheckedEntry
 from plugstate._contract.wire.runs import ERROR_TYPE, Failure
-from plugstate.errors import ApiError, RunFailed
+from plugstate.errors import ApiError, NoAnswer, RunFailed
 
 
 def failed(
@@ -19,13 +19,25 @@ def failed(
 
 
 def is_own(error: BaseException) -> bool:
-    """A `RunFailed` that a hook made is an exception like any other: it may quote a value."""
+    """Whether the runner worded it. A `RunFailed` that a hook made may quote a value."""
     return isinstance(error, RunFailed) and error._stage is not None
 
 
-def is_a_plugs(error: BaseException) -> bool:
-    """Whether `--keep-going` may go on after it."""
-    return isinstance(error, RunFailed) and error._stage != "lease"
+def is_plug_failure(error: BaseException) -> bool:
+    """Whether one plug failed and not the whole run, so that `--keep-going` may go on."""
+    return isinstance(error, RunFailed) and error._stage not in ("lease", "stopped")
+
+
+def is_outage(error: BaseException | None) -> bool:
+    """Whether the service failed to answer a request, as opposed to refusing it."""
+    return isinstance(error, NoAnswer) or (isinstance(error, ApiError) and error.status >= 500)
+
+
+def may_have_landed(error: BaseException) -> bool:
+    """Whether a write that ended in `error` may be stored all the same."""
+    cause = error.__cause__
+    was_retried = isinstance(cause, ApiError) and "retried" in cause.details
+    return not is_plug_failure(error) or is_outage(cause) or was_retried
 
 
 def joined(failures: Sequence[RunFailed]) -> RunFailed:

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Literal, Self
 
+from plugstate._commands import command_line, option
 from plugstate._config.entries import CheckedEntry
+from plugstate._contract.manifest import RecordName
 from plugstate._contract.wire.base import Kind
 from plugstate._contract.wire.runs import Origin
 from plugstate._contract.wire.state import Orphan
@@ -77,6 +79,8 @@ class Job:
     kind: Literal["session", "teardown"]
     options: RunOptions = field(default_factory=RunOptions)
     agent: RunAgent | None = None
+    flags: Sequence[str] = ()
+    """The options that make a suggested command talk to this run's service."""
 
     def __post_init__(self) -> None:
         if self.options.only is not None and not self.entries:
@@ -98,13 +102,19 @@ class Job:
         """To the service, tearing down one entry is maintenance: the session goes on."""
         return "maintenance" if self.is_partial else self.kind
 
+    def suggest(self, command: Sequence[str], name: RecordName) -> str:
+        """A command line for one of this session's records, ready to be pasted."""
+        options = [*option("--plug", name.plug), *self.flags]
+        return command_line(command, [self.session_id, name.id], options)
+
 
 @dataclass
 class RunResult:
     """What a run returns if its plugs succeeded.
 
-    `exit_status` is the agent's. If it is not 0, the run is recorded as failed but nothing is
-    raised, so check it. It is 0 for a teardown, and for a run without an agent.
+    `exit_status` is that of the COMMAND of `plugstate run`, and any but 0 is recorded as a failed
+    run. For a program it is always 0: its agent fails the run by raising, and what the agent
+    returns is ignored. So an agent that starts a process must raise if that process fails.
     """
 
     env: dict[str, str] = field(repr=False)

@@ -1,4 +1,4 @@
-"""Holding a run: renew its lease, outlast outages while it lasts, and finish it however it ends."""
+"""Holding a run: renew its lease, retry requests while that lasts, and finish it in any case."""
 
 import secrets
 import threading
@@ -11,44 +11,46 @@ from typing import Self, TypeVar
 from plugstate._client.transport import pause_after
 from plugstate._contract.store import RunControl, StateStore
 from plugstate._contract.wire.base import Verdict
-from plugstate._contract.wire.runs import Failure
-from plugstate._runner.failures import failed, report
+from plugstate._contract.wire.runs import Failure, Lease
+from plugstate._runner.failures import failed, is_outage, report
 from plugstate._runner.job import Host
-from plugstate.errors import ApiError, NoAnswer, PlugstateError
+from plugstate.errors import ApiError, PlugstateError
 
 _T = TypeVar("_T")
 
-# Also how long a cancelled run may take to notice.
-_LONGEST_INTERVAL = 10.0
 _FEW_TRIES = 3
 
 
+def heartbeat_interval(lease: Lease) -> float:
+    """Also how long a cancelled or superseded run may take to notice."""
+    third = lease.lease_seconds / 3
+    return min(lease.heartbeat_seconds or third, third)
+
+
 class Claim:
-    """A runner's claim on a run. Make it before asking: the lease is counted from then."""
+    """A runner's claim on a run. Make it before the request, since the lease counts from then."""
 
     def __init__(self) -> None:
         self.runner_id = secrets.token_urlsafe(9)
         self.asked = time.monotonic()
-        self.run_id: str | None = None
-        """Known once the service has answered."""
 
 
 class HeldRun:
     """Enter it only once the claim has succeeded: until then the run may be another runner's."""
 
     def __init__(
-        self, store: StateStore, control: RunControl, claim: Claim, lease_seconds: int, host: Host
+        self, store: StateStore, control: RunControl, claim: Claim, lease: Lease, host: Host
     ) -> None:
-        self.id = claim.run_id
+        self.id = lease.run_id
         self.store = store
         self.exit_status = 0
         """The agent's. Any but 0 makes the run end as failed."""
         self._control = control
         self._runner_id = claim.runner_id
-        self._seconds = lease_seconds
-        self._deadline = claim.asked + lease_seconds
+        self._lease = lease
+        self._deadline = claim.asked + lease.lease_seconds
         self._host = host
-        self._trouble: PlugstateError | None = None
+        self._heartbeat_error: PlugstateError | None = None
         self._refusal: ApiError | None = None
         self._done = threading.Event()
         host.started(self.id)
@@ -77,7 +79,9 @@ class HeldRun:
         if self._refusal:
             raise failed("lease", f"The run was lost. {self._refusal}", error=self._refusal)
         if time.monotonic() > self._deadline:
-            cause = f" The last one failed: {self._trouble}" if self._trouble else ""
+            cause = (
+                f" The last one failed: {self._heartbeat_error}" if self._heartbeat_error else ""
+            )
             raise failed(
                 "lease",
                 "The run was lost: no heartbeat got through before its lease ran out. What was "
@@ -86,22 +90,26 @@ class HeldRun:
 
     def confirm(self) -> None:
         """Like `check`, but ask the service now. For a step that cannot be undone."""
-        self._renew()
+        self.check()
+        try:
+            self.retry("Checking that the run is still active", self._heartbeat)
+        except PlugstateError as error:
+            raise failed("lease", f"The run was lost. {error}", error=error) from error
         self.check()
 
-    def insist(self, what: str, call: Callable[[], _T], *, patient: bool = True) -> _T:
-        """Repeat `call` until the service itself answers, or the lease or a few tries are over."""
-        latest = time.monotonic() + self._seconds
+    def retry(self, what: str, call: Callable[[], _T], *, briefly: bool = False) -> _T:
+        """Repeat `call` through an outage while the lease lasts, or `briefly` just a few times."""
+        latest = time.monotonic() + self._lease.lease_seconds
         attempt = 1
         while True:
             try:
                 return call()
             except ApiError as error:
                 left = min(latest, self._deadline) - time.monotonic()
-                has_time = left > 0 and not self._refusal and (patient or attempt < _FEW_TRIES)
-                if not (has_time and (isinstance(error, NoAnswer) or error.status >= 500)):
+                has_tries = not briefly or attempt < _FEW_TRIES
+                if not (is_outage(error) and has_tries and left > 0 and not self._refusal):
                     raise
-                if patient and attempt == 1:
+                if not briefly and attempt == 1:
                     self._host.say(f"{what} failed, and is tried again for {left:.0f} s. {error}")
                 attempt += 1
                 time.sleep(min(pause_after(attempt, error), left))
@@ -112,33 +120,35 @@ class HeldRun:
         finish = partial(self._control.finish, verdict, runner_id=self._runner_id, failure=failure)
         try:
             with self._host.stopper.shield("the run's finish"):
-                self.insist("Finishing the run", finish, patient=failure is None)
+                self.retry("Finishing the run", finish, briefly=failure is not None)
         finally:
             self._done.set()
 
     def _keep_renewing(self) -> None:
         # A thread each, so that a heartbeat that hangs does not hold up the next.
-        while not self._done.wait(min(self._seconds / 3, _LONGEST_INTERVAL)):
+        while not self._done.wait(heartbeat_interval(self._lease)):
             self._host.stopper.wake()
             threading.Thread(target=self._renew, name="plugstate-heartbeat", daemon=True).start()
 
     def _renew(self) -> None:
-        asked = time.monotonic()
         try:
-            lease = self._control.heartbeat(runner_id=self._runner_id)
+            self._heartbeat()
         except PlugstateError as error:
-            self._note(error)
-        else:
-            self._deadline = max(self._deadline, asked + lease.lease_seconds)
-            self._trouble = None
+            self._note_failed_heartbeat(error)
 
-    def _note(self, error: PlugstateError) -> None:
+    def _heartbeat(self) -> None:
+        asked = time.monotonic()
+        self._lease = self._control.heartbeat(runner_id=self._runner_id)
+        self._deadline = max(self._deadline, asked + self._lease.lease_seconds)
+        self._heartbeat_error = None
+
+    def _note_failed_heartbeat(self, error: PlugstateError) -> None:
         if isinstance(error, ApiError) and error.code in ("run_finished", "run_claimed"):
             self._refusal = error
             self._done.set()
             self._host.stopper.wake()
         elif not self._done.is_set():
-            earlier, self._trouble = self._trouble, error
+            earlier, self._heartbeat_error = self._heartbeat_error, error
             if earlier is None:
                 self._host.warn(
                     f"A heartbeat failed. The run is lost if none gets through. {error}"

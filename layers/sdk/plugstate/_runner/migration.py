@@ -1,16 +1,21 @@
 """From a stored value to `ctx.persisted.value`: validate it or migrate it, in memory."""
 
+import json
+import re
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from typing import Any, Literal, NamedTuple
 
 from pydantic import JsonValue
 
 from plugstate._plugs.plug import DROP
+from plugstate._plugs.redaction import is_field_name
 from plugstate._plugs.schema import Mismatch, Shaped, StateSchema
 from plugstate._runner.active_plug import ActivePlug
 from plugstate._runner.failures import failed, is_own
 
 _UNCHANGED = "The record is unchanged."
+_MAY_BE_AN_ID = re.compile(r"[\w-]{3,}")
 
 
 class Loaded(NamedTuple):
@@ -18,6 +23,8 @@ class Loaded(NamedTuple):
     shaped: Shaped[Any] | None
     is_rewritten: bool = False
     """A value that fits is written back too, if loading it made up a default."""
+    withheld: Sequence[str] = ()
+    """The paths of the stored parts that the schema ignores, or that the migration left out."""
 
 
 def load_value(plug: ActivePlug, stored: JsonValue) -> Loaded:
@@ -31,38 +38,66 @@ def load_value(plug: ActivePlug, stored: JsonValue) -> Loaded:
         failure = plug.blame("state", f"a validator of {schema.name}", error, _UNCHANGED)
         raise failure from plug.redactor.safe_cause(error)
     if loaded.shaped:
-        plug.redactor.hide(loaded.shaped.stored)
+        plug.redactor.hide(loaded.shaped.stored, keys=loaded.shaped.data_keys)
         for warning in loaded.shaped.warnings:
             plug.warn(warning)
     return loaded
 
 
 def _load(plug: ActivePlug, schema: StateSchema[Any], stored: JsonValue) -> Loaded:
+    data_keys: Sequence[str]
     try:
         shaped = schema.load(stored)
-        return Loaded("fits", shaped, is_rewritten=shaped.stored != stored)
+        return Loaded("fits", shaped, shaped.stored != stored, shaped.ignored)
     except Mismatch as mismatch:
         problem = f"the stored value no longer fits {schema.name} ({mismatch})"
+        data_keys = mismatch.data_keys
+    plug.redactor.hide(stored, keys=data_keys)
+    # Outside the `except`, so that the mismatch does not become the context of a hook's error.
+    return _migrate(plug, schema, stored, problem)
+
+
+def _migrate(plug: ActivePlug, schema: StateSchema[Any], stored: JsonValue, problem: str) -> Loaded:
+    hook, drop = plug.spell("on_migrate"), plug.spell("DROP")
     if not plug.has("on_migrate"):
         raise failed(
             "on_migrate",
-            f"{problem} and the plug has no on_migrate. {_UNCHANGED} Add an on_migrate that "
-            "converts it or returns DROP.",
+            f"{problem} and the plug has no {hook}. {_UNCHANGED} Add an {hook} that converts it "
+            f"or returns {drop}.",
             plug.entry,
         )
-    advice = f"It ran because {problem}. {_UNCHANGED} Fix on_migrate."
+    advice = f"It ran because {problem}. {_UNCHANGED} Fix {hook}."
     migrated = plug.call("on_migrate", deepcopy(stored), advice=advice)
     if migrated is None:
         raise failed(
             "on_migrate",
-            f"{problem} and on_migrate returned None. {_UNCHANGED} Return the new value, or DROP "
+            f"{problem} and {hook} returned None. {_UNCHANGED} Return the new value, or {drop} "
             "to start without state.",
             plug.entry,
         )
     if migrated is DROP:
         return Loaded("drops", None)
     try:
-        return Loaded("migrates", schema.dump(migrated), is_rewritten=True)
+        shaped = schema.dump(migrated)
     except Mismatch as mismatch:
         problem = f"returned a value that does not fit {schema.name} ({mismatch})"
-    raise plug.failure("on_migrate", f"{problem}. {_UNCHANGED} Fix on_migrate.")
+    else:
+        left_out = _left_out(stored, json.dumps(shaped.stored, ensure_ascii=False).lower())
+        return Loaded("migrates", shaped, True, list(dict.fromkeys([*shaped.ignored, *left_out])))
+    raise plug.failure("on_migrate", f"{problem}. {_UNCHANGED} Fix {hook}.")
+
+
+def _left_out(old: JsonValue, new_text: str, path: tuple[str, ...] = ()) -> Iterator[str]:
+    """A migration may move, split or join any text, so this looks for each word anywhere."""
+    if isinstance(old, list):
+        for child in old:
+            yield from _left_out(child, new_text, (*path, "*"))
+    elif isinstance(old, dict):
+        for key, child in old.items():
+            here = (*path, key if is_field_name(key) else "*")
+            yield from _left_out(child, new_text, here)
+            yield from _left_out(None if is_field_name(key) else key, new_text, here)
+    elif isinstance(old, str | int) and not isinstance(old, bool):
+        words = _MAY_BE_AN_ID.findall(str(old).lower())
+        if any(word not in new_text for word in words):
+            yield ".".join(path) or "the value"

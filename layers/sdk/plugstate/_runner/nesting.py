@@ -6,22 +6,23 @@ and delete records, for plugs that never cleaned up.
 
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from plugstate._plugs.plug import HookName
 from plugstate._runner.active_plug import ActivePlug
-from plugstate._runner.failures import is_a_plugs
+from plugstate._runner.failures import is_plug_failure
 from plugstate._runner.lease import HeldRun
 from plugstate._stopping import Stopper
 from plugstate.errors import RunFailed
 
-# For a provider's client, and then for the `set` of the deepest value.
+# Room on the stack for a provider's client, and then for the `set` of a deeply nested value.
 _FRAMES_FOR_A_HOOK = 350
 
 
 @dataclass(frozen=True)
-class Nest:
+class NestedHooks:
     plugs: Sequence[ActivePlug]
     hook: HookName
     agent: Callable[[], None] | None
@@ -30,81 +31,92 @@ class Nest:
     on_failure: Callable[[RunFailed], None] | None
     """With it, a plug's failure goes here and not to the hooks around it."""
 
-    def enter(self, depth: int = 0) -> None:
+    def call_from(self, index: int) -> None:
+        """Call this plug's hook, which calls the later ones. After the last comes the agent."""
         self.run.check()
-        if depth == len(self.plugs):
+        if index == len(self.plugs):
             if self.agent:
                 self.agent()
             return
-        plug, level = self.plugs[depth], _Level(self, depth)
+        plug = self.plugs[index]
+        call_next = _CallNext(self, index)
         try:
             _check_stack(plug, self.hook)
             try:
-                plug.call(self.hook, level.call_next)
+                plug.call(self.hook, call_next.call)
             finally:
-                level.expired = True
-            level.check_used_well()
+                call_next.has_expired = True
+            call_next.check_used_once()
         except RunFailed as failure:
-            if not (self.on_failure and is_a_plugs(failure)):
+            if not (self.on_failure and is_plug_failure(failure)):
                 raise
             self.on_failure(failure)
-            if not level.calls:
-                self.confirm(depth)
-                self.enter(depth + 1)
+            if not call_next.calls:
+                self._confirm_teardown()
+                self.call_from(index + 1)
 
-    def confirm(self, depth: int) -> None:
-        """Between two plugs' deletes. After a cancel, another run may be using the resources."""
-        if self.hook == "on_teardown" and depth + 1 < len(self.plugs):
+    @contextmanager
+    def around_later_plugs(self, index: int) -> Iterator[None]:
+        """What this plug's `call_next` checks before and after it calls the later ones."""
+        if self.agent:
+            self.plugs[index].check_env(self.hook)
+        with self.stopper.lifted():
+            self._confirm_teardown()
+            yield
+            if index + 1 < len(self.plugs):  # After the last plug, no time has passed.
+                self._confirm_teardown()
+
+    def _confirm_teardown(self) -> None:
+        """Before a plug may delete. If the run was superseded, another may use the resources."""
+        if self.hook == "on_teardown":
             self.run.confirm()
 
 
-class _Level:
-    def __init__(self, nest: Nest, depth: int) -> None:
+class _CallNext:
+    """One hook's `call_next`, which remembers how it was used."""
+
+    def __init__(self, hooks: NestedHooks, index: int) -> None:
         self.calls = 0
-        self.expired = False
-        self._nest = nest
-        self._depth = depth
-        self._plug = nest.plugs[depth]
+        self.has_expired = False
+        self._hooks = hooks
+        self._index = index
+        self._plug = hooks.plugs[index]
         self._pid = os.getpid()
         self._completed = False
         self._raised: BaseException | None = None
 
-    def call_next(self) -> None:
+    def call(self) -> None:
         self.calls += 1
-        if self.calls > 1 or self.expired or os.getpid() != self._pid:
+        if self.calls > 1 or self.has_expired or os.getpid() != self._pid:
             raise self._misuse()
-        nest = self._nest
         try:
-            if nest.agent:
-                self._plug.check_env(nest.hook)
-            with nest.stopper.lifted():
-                nest.confirm(self._depth)
-                nest.enter(self._depth + 1)
-                nest.confirm(self._depth)
-                if nest.hook == "on_teardown":
-                    nest.run.check()
+            with self._hooks.around_later_plugs(self._index):
+                self._hooks.call_from(self._index + 1)
         except BaseException as error:
             self._raised = error
             raise
         self._completed = True
 
-    def check_used_well(self) -> None:
-        if self._raised and is_a_plugs(self._raised):
-            problem = f"swallowed a failure from call_next(). Let it pass. It was: {self._raised}"
-            raise self._plug.failure(self._nest.hook, problem) from self._raised
+    def check_used_once(self) -> None:
+        """Raises unless the hook called it exactly once, and let any failure pass."""
+        if self._raised and is_plug_failure(self._raised):
+            name = self._plug.spell("call_next()")
+            problem = f"swallowed a failure from {name}. Let it pass. It was: {self._raised}"
+            raise self._plug.failure(self._hooks.hook, problem) from self._raised
         if self._raised:
             raise self._raised
         if self.calls != 1 or not self._completed:
             raise self._misuse()
 
     def _misuse(self) -> RunFailed:
-        what = "called call_next() twice" if self.calls > 1 else "returned without call_next()"
+        name = self._plug.spell("call_next()")
+        what = f"called {name} twice" if self.calls > 1 else f"returned without {name}"
         problem = f"{what}. Call it exactly once: it runs the plugs after this one."
-        return self._plug.failure(self._nest.hook, problem)
+        return self._plug.failure(self._hooks.hook, problem)
 
 
 def _check_stack(plug: ActivePlug, hook: HookName) -> None:
-    """Before the hook, for a RecursionError between its create and its `set` would lose the id."""
+    """Fail before the hook, since a RecursionError in the middle of a create would lose the id."""
     try:
         sys._getframe(max(sys.getrecursionlimit() - _FRAMES_FOR_A_HOOK, 100))
     except ValueError:

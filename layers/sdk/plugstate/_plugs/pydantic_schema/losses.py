@@ -1,15 +1,16 @@
 """What differs between the value given to `set` and the one that the next run loads."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import suppress
 from enum import Enum
 from typing import Any
 
-from pydantic import JsonValue, RootModel
+from pydantic import RootModel
 
 from plugstate._plugs.pydantic_schema import parts, trees
 from plugstate._plugs.pydantic_schema.writing import NOTHING, complete, write_key, write_leaf
 from plugstate._plugs.redaction import is_field_name
+from plugstate._plugs.schema import Shaped
 
 _Path = tuple[str, ...]
 _Found = Iterator[tuple[_Path, str]]
@@ -17,19 +18,20 @@ _Found = Iterator[tuple[_Path, str]]
 _NOT_STORED = "is not stored"
 
 
-def find_losses(given: object, stored: JsonValue, loaded: object) -> list[str]:
+def find_losses(given: object, shaped: Shaped[Any], field_keys: Container[str]) -> list[str]:
     """Each as `vms.*.vm_id is not stored`, where `*` is an index or a key that may be data."""
-    found = _Comparison(trees.keys(stored)).compare(given, loaded, ())
+    found = _Comparison(trees.keys(shaped.stored), field_keys).compare(given, shaped.value, ())
     return list(dict.fromkeys(f"{_name(path)} {loss}" for path, loss in found))
 
 
-def find_unwritable(given: object) -> list[str]:
+def find_unwritable(given: object, field_keys: Container[str]) -> list[str]:
     """The parts that JSON has no spelling for."""
-    return list(dict.fromkeys(map(_name, _unwritable(given, ()))))
+    return list(dict.fromkeys(map(_name, _unwritable(given, (), field_keys))))
 
 
 class _Comparison:
-    def __init__(self, stored_keys: set[str]) -> None:
+    def __init__(self, stored_keys: set[str], field_keys: Container[str]) -> None:
+        self._field_keys = field_keys
         self._stored_keys = stored_keys
 
     def compare(self, given: Any, loaded: Any, path: _Path) -> _Found:
@@ -57,16 +59,19 @@ class _Comparison:
         if parts.has_fields(given) and type(given) is not type(loaded):
             yield path, _becomes(given, loaded)
         kept = {key: child for _, keys, child in _children(loaded) for key in keys}
+        # A key that the type lacks is named, so that it can be added. A dict's own keys are data.
+        shown = self._field_keys if isinstance(loaded, Mapping) else None
         for name, keys, child in _children(given):
+            step = name if shown is None or name in shown or name not in kept else "*"
             is_stored = not self._stored_keys.isdisjoint(keys)
             # A given 1 must not find a loaded "1", so only the loaded side goes by every key.
             sought = keys if parts.has_fields(given) else keys[:1]
             if (key := next((key for key in sought if key in kept), NOTHING)) is NOTHING:
-                yield (*path, name), "is stored, but not loaded" if is_stored else _NOT_STORED
+                yield (*path, step), "is stored, but not loaded" if is_stored else _NOT_STORED
             elif is_stored:
-                yield from self.compare(child, kept[key], (*path, name))
+                yield from self.compare(child, kept[key], (*path, step))
             elif any(self.compare(child, kept[key], ())):
-                yield (*path, name), _NOT_STORED
+                yield (*path, step), _NOT_STORED
 
     def _compare_closest(self, item: object, loaded: Any, path: _Path) -> _Found:
         with suppress(TypeError):  # A list's item need not be hashable.
@@ -121,16 +126,17 @@ def _becomes(given: object, loaded: object) -> str:
     return f"loads as {type(loaded).__name__}, not {type(given).__name__}"
 
 
-def _unwritable(value: Any, path: _Path) -> Iterator[_Path]:
+def _unwritable(value: Any, path: _Path, field_keys: Container[str]) -> Iterator[_Path]:
     if isinstance(value, RootModel):
-        yield from _unwritable(value.root, path)
+        yield from _unwritable(value.root, path, field_keys)
     elif _has_keys(value):
         for name, _, child in _children(value):
             if not name.startswith("_"):
-                yield from _unwritable(child, (*path, name))
+                step = name if parts.has_fields(value) or name in field_keys else "*"
+                yield from _unwritable(child, (*path, step), field_keys)
     elif isinstance(value, parts.SEQUENCES + parts.SETS):
         for child in value:
-            yield from _unwritable(child, (*path, "*"))
+            yield from _unwritable(child, (*path, "*"), field_keys)
     elif complete(value) is NOTHING or (isinstance(value, float) and write_leaf(value) is None):
         yield path
 

@@ -1,4 +1,4 @@
-"""Loading stored JSON, so that no old shape slips through and no value is quoted."""
+"""Loading stored JSON, so that an outdated value is never coerced and no error quotes a value."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -78,7 +78,7 @@ class Reader(Generic[_T]):
             except ValidationError as error:
                 problems = self._describe(error)
             except Exception:
-                if strict:  # Else a validator choked on what only lax mode lets through.
+                if strict:  # Else a validator raised for something that only lax mode passes to it.
                     raise
             else:
                 if strict and not trial.dropped:

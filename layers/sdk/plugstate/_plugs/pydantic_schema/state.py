@@ -1,5 +1,6 @@
 """A plug's state: all of it that can be stored is, and nothing is lost without a warning."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
@@ -8,6 +9,7 @@ from pydantic import JsonValue, TypeAdapter
 from plugstate._plugs.pydantic_schema import parts
 from plugstate._plugs.pydantic_schema.losses import find_losses, find_unwritable
 from plugstate._plugs.pydantic_schema.reading import Reader
+from plugstate._plugs.pydantic_schema.rescuing import list_leaves
 from plugstate._plugs.pydantic_schema.writing import NOTHING, complete, write
 from plugstate._plugs.schema import Mismatch, Shaped
 
@@ -34,7 +36,7 @@ class PydanticState(Generic[_T]):
         return replace(loaded, warnings=[warning])
 
     def dump(self, value: Any) -> Shaped[_T]:
-        """In a way that loads as it was given, or else in the fullest way that loads."""
+        """Tries three ways to write it, and prefers one that loads as the value was given."""
         declared = write(self._adapter, value)
         whole = complete(value, declared)
         if whole is NOTHING:
@@ -44,16 +46,22 @@ class PydanticState(Generic[_T]):
         for way in (each for each in (whole, declared, by_name) if each is not NOTHING):
             try:
                 shaped = self._reader.read(way)
-            except Exception as refusal:  # A validator may choke on one way and take the next.
+            except Exception as refusal:  # A validator may raise for one way and accept the next.
                 refusals.append(refusal)
                 continue
-            losses = find_losses(value, shaped.stored, shaped.value)
+            losses = find_losses(value, shaped, self._reader.field_keys)
             if not losses and not shaped.ignored:
                 return shaped
             loadable.append(replace(shaped, warnings=_warnings(losses)))
         if not loadable:
-            raise _explain(refusals[0], value, whole)
+            raise _explain(refusals[0], find_unwritable(value, self._reader.field_keys), whole)
         return min(loadable, key=lambda each: bool(each.warnings))
+
+    def rescue(self, value: Any) -> JsonValue:
+        with suppress(BaseException):  # Whatever ended `dump` may end this too.
+            if (whole := complete(value, write(self._adapter, value))) is not NOTHING:
+                return whole
+        return list_leaves(value) or None
 
 
 def _warnings(losses: list[str]) -> list[str]:
@@ -64,11 +72,11 @@ def _warnings(losses: list[str]) -> list[str]:
     return [warning] if losses else []
 
 
-def _explain(refusal: Exception, value: object, whole: JsonValue) -> Exception:
+def _explain(refusal: Exception, unwritable: list[str], whole: JsonValue) -> Exception:
     if not isinstance(refusal, Mismatch):
         return refusal
-    if unwritable := ", ".join(find_unwritable(value)):
-        return Mismatch(f"{refusal}; JSON cannot hold what is in {unwritable}", whole)
+    if unwritable:
+        return Mismatch(f"{refusal}; JSON cannot hold what is in {', '.join(unwritable)}", whole)
     return Mismatch(str(refusal), whole)
 
 

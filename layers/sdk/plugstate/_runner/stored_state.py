@@ -14,8 +14,8 @@ _V = TypeVar("_V")
 
 
 @dataclass(frozen=True)
-class Stock:
-    """A listing, with the manifest behind it, so that the runner can foresee what a write does."""
+class StoredState:
+    """What `list` returned, with a manifest, so that the runner can tell what a write will do."""
 
     manifest: Manifest
     values: Mapping[RecordName, JsonValue] = field(repr=False)
@@ -25,9 +25,9 @@ class Stock:
     def of(cls, listing: Listing) -> Self:
         values = {RecordName(r.id, r.plug): r.value for r in listing.displaced + listing.records}
         marks = {RecordName(each.id, each.plug): each.reason for each in listing.orphans}
-        doubted = {RecordName(each.id, each.plug) for each in listing.maybe_deleted}
+        deleted = {RecordName(each.id, each.plug) for each in listing.maybe_deleted}
         manifest = Manifest(
-            {name: ManifestRow("", marks.get(name), name in doubted) for name in values},
+            {name: ManifestRow("", marks.get(name), name in deleted) for name in values},
             interrupted={
                 RecordName(c.id, c.plug): Marker(c.run_id, as_ms(c.started_at), c.count)
                 for c in listing.interrupted

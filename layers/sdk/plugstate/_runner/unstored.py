@@ -1,0 +1,139 @@
+"""Values that were given to `set` and are not stored yet. Each is saved if its write may not land.
+
+That happens when the write fails, at the first request to stop, since a kill may follow, and at the
+end of the run, in case an error cut the saving short too.
+"""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from pydantic import JsonValue
+
+from plugstate._contract.limits import MAX_VALUE_BYTES
+from plugstate._contract.manifest import RecordName
+from plugstate._contract.wire.exported import ExportedRecord
+from plugstate._plugs.schema import StateSchema
+from plugstate._runner.job import Host
+from plugstate.errors import RunFailed, name_plug
+
+# Most writes land within this time of a stop, and their files are then not worth a warning.
+_QUIET_SECONDS = 1.0
+
+
+class Saved(NamedTuple):
+    place: str | None
+    """None if the value could not be saved."""
+    command: str | None = None
+    """Stores the saved value in its record."""
+    remove: Callable[[], None] = lambda: None
+    problem: str = ""
+    """Why there is no place."""
+
+
+Save = Callable[[ExportedRecord], Saved]
+
+
+class UnstoredValue:
+    def __init__(
+        self,
+        name: RecordName,
+        given: object,
+        schema: StateSchema[Any],
+        save: Callable[[JsonValue], Saved],
+        host: Host,
+    ) -> None:
+        self.is_valid = False
+        """Whether it is known to fit its schema and the service's limits."""
+        self.is_refused = False
+        """Whether it is certain that the write did not land."""
+        self._who = name_plug(name.plug, name.id)
+        self._given = given
+        self._schema = schema
+        self._save = save
+        self._host = host
+        self._saved: Saved | None = None
+        self._is_stored = False
+        self._is_announced = False
+        self._watching = ExitStack()
+        self._lock = threading.RLock()
+
+    @cached_property
+    def json(self) -> JsonValue:
+        """Assign it once the schema has written the value."""
+        return self._schema.rescue(self._given)
+
+    def save_at_first_stop(self) -> None:
+        timer = threading.Timer(_QUIET_SECONDS, self.announce)
+        timer.daemon = True
+        self._watching.callback(timer.cancel)
+
+        def save_now() -> None:
+            self._save_once()
+            timer.start()
+
+        self._watching.enter_context(self._host.stopper.on_stop(save_now))
+
+    def stored(self) -> None:
+        self._is_stored = True
+        self._watching.close()
+        with self._lock:
+            if self._saved:
+                self._saved.remove()
+            if self._is_announced:
+                self._host.warn(f"{self._who}: its value was stored after all. Import nothing.")
+
+    def save(self) -> str:
+        """Gives the sentences that say where the value is and what to do, if there is one."""
+        self._watching.close()
+        self._save_once()
+        return self._notice()
+
+    def announce(self) -> None:
+        with self._lock:
+            if notice := self._notice():
+                self._is_announced = True
+                fate = "was not stored" if self.is_refused else "may not have been stored"
+                self._host.warn(f"{self._who}: a value {fate}. {notice}")
+
+    def _save_once(self) -> None:
+        with self._lock:
+            if not (self._saved or self._is_stored) and (self.is_valid or self.json is not None):
+                self._saved = self._save(self.json)
+
+    def _notice(self) -> str:
+        if self._saved is None or self._is_stored:
+            return ""
+        place, command, _, problem = self._saved
+        if place is None:
+            return f"Look for its resource at the provider, as it could not be saved ({problem})."
+        if command is None:
+            return f"The value is in {place}."
+        if self.is_valid:
+            return f"The value is saved. Record it before the next run, with: {command}"
+        return (
+            f'The value is saved in {place}. Edit "value" in that file until it fits '
+            f"{self._schema.name} in at most {MAX_VALUE_BYTES:,} bytes, and keep every id. Then "
+            f"record it before the next run, with: {command}"
+        )
+
+
+@contextmanager
+def saving_at_the_end() -> Iterator[list[UnstoredValue]]:
+    """Saves and announces the values that are in the list when the block ends.
+
+    The error of a `set` says where its value is, but a hook or a stop may replace that error.
+    """
+    values: list[UnstoredValue] = []
+    said = ""
+    try:
+        yield values
+    except RunFailed as failure:
+        said = str(failure)
+        raise
+    finally:
+        for value in list(values):
+            if value.save() not in said:
+                value.announce()
