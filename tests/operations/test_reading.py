@@ -1,6 +1,7 @@
 """Commands that only read."""
 
 import json
+import re
 import signal
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -105,3 +106,33 @@ def test_ctrl_c_stops_a_command_whose_api_hangs(tmp_path, service, line, signals
         finally:
             released.set()
             api.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "result"),
+    [
+        ("sessions list", 0, r"(?s)bad +unreadable.*sessions show bad"),
+        ("export", 1, "1 unreadable, 1 exported"),
+        ("check --all", 1, "1 unreadable, 1 would run"),
+        ("reap --idle 0s --yes", 1, "1 failed, 1 torn down"),
+    ],
+)
+def test_a_damaged_session_is_named_and_stops_no_other(cli, service, line, status, result):
+    service.clock.advance(-60)
+    for session in ("bad", "good"):
+        cli(f"run --session {session}")
+    service.table.put(service.table.head("bad") | {"state": {"S": "nonsense"}})
+
+    done = cli(line, status=status)
+
+    assert re.search(result, done.out + done.err)
+
+
+def test_a_record_that_was_deleted_from_the_table_is_shown_with_the_way_past_it(cli, service):
+    cli("run --session s")
+    service.table.delete(service.table.record("db", "acme/db"))
+
+    cli(re.search(r"plugstate (orphans forget .*)", cli("sessions show s").out)[1], input="y\n")
+
+    cli("run --session s")
+    assert "Unreadable" not in cli("sessions show s").out

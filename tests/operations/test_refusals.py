@@ -8,8 +8,7 @@ from plugstate._client.transport import Response
 @pytest.mark.parametrize(
     ("line", "advice"),
     [
-        ("reap --yes --idle 6m", "360s for minutes, or 180d for months"),
-        ("reap --yes --idle 30M", "1800s for minutes, or 900d for months"),
+        ("reap --yes --idle 1M", "1m for minutes. For months, write days: 30d."),
         ("reap --yes --idle 0s --label repo=", "shell variable"),
         ("reap --yes --idle 0s --only ''", "shell variable"),
         ("reap --yes --idle 0s --url ''", "shell variable"),
@@ -43,6 +42,17 @@ def test_an_argument_with_two_meanings_is_refused(cli, service, provider, line, 
 )
 def test_an_argument_that_is_clear_or_harmless_is_accepted(cli, line):
     assert "error" not in cli(line).err
+
+
+def test_a_few_minutes_are_called_minutes_before_anything_is_torn_down(cli, service, monkeypatch):
+    service.clock.advance(-86_400)
+    cli("run --session s")
+    monkeypatch.setattr("click.testing._NamedTextIOWrapper.isatty", lambda _: True)
+
+    err = cli("reap --idle 6m", input="n\n", status=1).err
+
+    assert "6m means 6 minutes. For months, write days: 180d." in err
+    assert "Tear down 1 session idle for 6 minutes or more?" in err
 
 
 @pytest.mark.parametrize("line", ["export", "check --all"])

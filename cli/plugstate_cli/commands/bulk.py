@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,8 @@ import click
 
 from plugstate.errors import PlugstateError
 from plugstate_cli.commands import options
-from plugstate_cli.output.phrases import count
+from plugstate_cli.output.phrases import count, in_words
+from plugstate_cli.output.terminal import printable
 
 if TYPE_CHECKING:
     from plugstate_cli.target import Target
@@ -79,7 +80,7 @@ def check(
 @click.command(cls=options.Destructive)
 @click.option(
     "--idle",
-    type=options.unambiguous_ago,
+    type=options.idle_time,
     metavar="DURATION",
     help="Sessions with no run for this long, such as 7d. Required, except with --only.",
 )
@@ -101,7 +102,7 @@ def check(
 @options.with_target
 def reap(
     target: Target,
-    idle: datetime | None,
+    idle: timedelta | None,
     labels: dict[str, str],
     file: Path,
     only: str | None,
@@ -142,10 +143,14 @@ def reap(
 
     def confirm(number: int) -> None:
         what = f'"{only}" in ' if only else ""
+        which = f" idle for {in_words(idle)} or more" if idle else ""
         if not yes:
-            click.confirm(f"Tear down {what}{count(number, 'session')}?", abort=True, err=True)
+            question = f"Tear down {what}{count(number, 'session')}{which}?"
+            click.confirm(printable(question), abort=True, err=True)
+
+    idle_since = None if idle is None else datetime.now(UTC) - idle
 
     with loaded_plugs(file, debug=debug) as (entries, output):
         reaper = Reaper(target, entries, origin_of(file), RunOptions(only=only, debug=debug), force)
         checkouts = Checkouts(reaper, file, output) if checkout else None
-        reap_plan.reap(reaper, labels, idle, checkouts, None if dry_run else confirm)
+        reap_plan.reap(reaper, labels, idle_since, checkouts, None if dry_run else confirm)

@@ -17,7 +17,7 @@ from plugstate._contract.limits import (
     MAX_PLUG_BYTES,
 )
 from plugstate_cli import location, startup
-from plugstate_cli.output.phrases import SECONDS_BY_UNIT
+from plugstate_cli.output.phrases import SECONDS_BY_UNIT, count
 from plugstate_cli.output.terminal import warn
 
 _MAY_MAKE_A_STORE = {"run", "teardown", "start", "import"}
@@ -135,15 +135,16 @@ def ago(text: str) -> datetime:
     return datetime.now(UTC) - duration(text)
 
 
-def unambiguous_ago(text: str) -> datetime:
+def idle_time(text: str) -> timedelta:
     """For `reap`, where minutes in place of months would delete what is in use."""
-    number, unit = duration(text) // timedelta(minutes=1), text.strip()[-1]
-    if number and (unit == "M" or (unit == "m" and number <= _MAY_BE_MONTHS)):
-        raise click.BadParameter(
-            f"{text} may mean minutes or months. Write {number * 60}s for minutes, or "
-            f"{number * 30}d for months."
-        )
-    return ago(text)
+    idle, unit = duration(text), text.strip()[-1]
+    number = idle // timedelta(minutes=1)
+    months = f"For months, write days: {number * 30}d."
+    if number and unit == "M":
+        raise click.BadParameter(f"write {number}m for minutes. {months}")
+    if 0 < number <= _MAY_BE_MONTHS and unit == "m":
+        warn(f"--idle {text} means {count(number, 'minute')}. {months}")
+    return idle
 
 
 session = click.option(

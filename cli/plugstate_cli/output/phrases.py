@@ -1,7 +1,7 @@
 """How the terminal and the dashboard put a session's facts into words."""
 
 from collections.abc import Mapping, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -54,6 +54,13 @@ def age(moment: datetime | None) -> str:
         f"{seconds // size:.0f}{unit}" for unit, size in SECONDS_BY_UNIT.items() if seconds >= size
     )
     return next(fitting, "0s")
+
+
+def in_words(duration: timedelta) -> str:
+    """In the largest unit that divides it: `90 minutes`."""
+    seconds, names = int(duration.total_seconds()), ("day", "hour", "minute", "second")
+    units = zip(names, SECONDS_BY_UNIT.values(), strict=True)
+    return next(count(seconds // size, name) for name, size in units if seconds % size == 0)
 
 
 def timestamp(moment: datetime) -> str:

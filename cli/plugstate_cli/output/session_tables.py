@@ -61,8 +61,6 @@ def show_history(history: History) -> None:
 def show_session(view: SessionView, flags: Sequence[str]) -> None:
     show(f"Session  {view.session_id}")
     show(f"State    {view.state}")
-    if view.origin:
-        show(f"Origin   {phrases.origin(view.origin)}")
     for name, value in view.labels.items():
         show(f"Label    {name}={value}")
     _show_records(view)
@@ -168,6 +166,8 @@ def _show_runs(view: SessionView) -> None:
     show(f"\nRuns ({len(runs)} of {view.run_count:,})" if is_part else "\nRuns")
     headers = ["RUN", "KIND", "STARTED", "OUTCOME", "WHY", "COMMIT", "FILE", "STARTED BY"]
     show_table(headers, map(_run_row, runs))
+    if view.origin:
+        show(f"\nIt last ran from {phrases.origin(view.origin)}.")
 
 
 def _run_row(run: RunInfo) -> list[str]:
