@@ -2,6 +2,7 @@
 
 import json
 import logging
+import signal
 import threading
 import time
 from datetime import timedelta
@@ -114,6 +115,22 @@ def test_heartbeats_that_are_refused_are_reported_and_named_as_the_cause(
 
     [warning] = terminal.warned
     assert "A heartbeat failed" in warning
+
+
+def test_the_leases_threads_leave_signals_to_the_thread_that_runs_the_hooks(
+    service, network, quick_heartbeats
+):
+    masks = []
+
+    def note_the_mask():
+        masks.append(signal.pthread_sigmask(signal.SIG_BLOCK, []))
+        return Response(503, b"")
+
+    network.on("heartbeat", note_the_mask)
+
+    carry_out(service, on_load(lambda: until(lambda: masks)), transport=network)
+
+    assert {signal.SIGTERM, signal.SIGINT} <= masks[0]
 
 
 def test_wait_says_for_whom_and_starts_when_that_run_ends(service, network, cloud, terminal):

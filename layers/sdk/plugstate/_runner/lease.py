@@ -1,6 +1,8 @@
 """Holding a run: renew its lease, retry requests while that lasts, and finish it in any case."""
 
 import secrets
+import signal
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -125,6 +127,9 @@ class HeldRun:
             self._done.set()
 
     def _keep_renewing(self) -> None:
+        # A signal that this thread took would not interrupt a blocking call in a hook.
+        if sys.platform != "win32":
+            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
         # A thread each, so that a heartbeat that hangs does not hold up the next.
         while not self._done.wait(heartbeat_interval(self._lease)):
             self._host.stopper.wake()
