@@ -52,7 +52,7 @@ class ApiError(PlugstateError):
 
 
 class NoAnswer(ApiError):
-    """The service did not answer. Nothing did, or a gateway or a proxy did in its place."""
+    """No reply came from the service: either there was none, or a gateway or a proxy sent it."""
 
 
 class RunFailed(PlugstateError):

@@ -112,7 +112,7 @@ def _members(error: BaseException) -> Iterator[BaseException]:
 
 
 def _first_cause(error: BaseException) -> list[BaseException]:
-    """Where its chain of `raise ... from` began, if it has one. The chain may be a circle."""
+    """The exception that began its chain of `raise ... from`, if any. The chain may loop."""
     chain = [error]
     while (cause := chain[-1].__cause__) is not None and not any(cause is each for each in chain):
         if isinstance(cause, RunFailed):  # The runner reports its own failures.

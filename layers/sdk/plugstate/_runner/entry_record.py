@@ -51,12 +51,13 @@ class EntryRecord(Persisted[Any]):
         warn: Callable[[str], None],
     ) -> None:
         key, manifest = entry.key, stored.manifest
+        row = key and manifest.entries.get(key)
         self._entry = entry
         self._redactor = redactor
         self._warn = warn
         self._interrupted = key and manifest.interrupted_creates.get(key)
         self._risk = LeakRisk(entry.digests, stored.inputs.get(key, {}) if key else {})
-        self._maybe_deleted = key in manifest.entries and manifest.entries[key].maybe_deleted
+        self._maybe_deleted = bool(row and row.maybe_deleted)
         self._creates = Creates()
         self._one_write_at_a_time = threading.RLock()
         self._writer: RecordWriter | None = None

@@ -86,7 +86,7 @@ class _Runner:
             raise failed("strict", f"Stopped before any hook, because of orphans: {names}.")
 
     def _load_values(self) -> Iterator[tuple[ActivePlug, Loaded]]:
-        """All in memory first, so that one failed migration leaves every record as it was."""
+        """Stores nothing yet, so that one failed migration leaves every record as it was."""
         values = self._survey.stored.values
         for entry in self._job.entries:
             self._run.check()

@@ -34,7 +34,7 @@ class Survey:
         self.stored = StoredState.of(listing)
         """The state as it will be after the moves."""
         self.moves: dict[RecordName, RecordName] = {}
-        """Target by source. One conflict refuses them all, so that a failed run changes nothing."""
+        """Each old name's new one. All are planned first, so that a conflict changes nothing."""
         for entry in job.entries:
             if entry.moved_from and entry.key:
                 self._plan_move(entry, RecordName(entry.moved_from, entry.plug.name), entry.key)

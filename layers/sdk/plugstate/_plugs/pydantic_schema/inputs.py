@@ -28,7 +28,7 @@ class PydanticInputs(Generic[_T]):
         )
 
     def parse_inputs(self, inputs: object) -> _T:
-        """Laxly, since people type them. An unknown key is most likely a misspelt one."""
+        """Uses lax mode, since people type these, but refuses an unknown key as a likely typo."""
         problems = [f"{key}: unknown key" for key in self._unknown_keys(inputs)]
         try:
             parsed = self._adapter.validate_python(inputs)

@@ -65,7 +65,7 @@ class Reader(Generic[_T]):
         return list(dict.fromkeys(names))
 
     def _choose_mode(self, stored: JsonValue) -> _Trial:
-        """Strict, if that loads all of it. Otherwise lax, if that loads more and coerces nothing.
+        """Use strict mode if it loads everything, or else lax if that loads more without coercing.
 
         Lax mode alone takes "1" for an int, and so skips a migration. Strict mode alone refuses a
         date or a set behind a `mode="before"` validator, or picks another member of a union.

@@ -29,7 +29,7 @@ class PydanticState(Generic[_T]):
         if not loaded.ignored:
             return loaded
         warning = (
-            f"the stored value has keys that {self.name} ignores ({', '.join(loaded.ignored)}), "
+            f"the stored value has parts that {self.name} ignores ({', '.join(loaded.ignored)}), "
             "and the next set drops them. If one holds an id, make the new field required and add "
             "an on_migrate."
         )

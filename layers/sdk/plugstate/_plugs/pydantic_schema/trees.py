@@ -50,7 +50,7 @@ def agree(stored: JsonValue, again: JsonValue) -> bool:
 
 
 def adopt(stored: JsonValue, again: JsonValue, wanted: Container[str]) -> JsonValue:
-    """`stored`, with the `wanted` keys that only `again` has. An empty one is not worth a write."""
+    """`stored`, with the `wanted` keys that only `again` has. Empty ones are left out."""
     if isinstance(stored, dict) and isinstance(again, dict):
         kept = {key: adopt(child, again.get(key), wanted) for key, child in stored.items()}
         added = (key for key in again if key in wanted and key not in stored)

@@ -22,7 +22,7 @@ Written = JsonValue | _Nothing
 
 
 def write(adapter: TypeAdapter[Any], value: object, *, by_alias: bool = True) -> Written:
-    """As the declared type sees it."""
+    """pydantic's own dump, which writes only what the declared type knows of."""
     try:
         return _parse(adapter.dump_json(value, by_alias=by_alias, round_trip=True, warnings=False))
     except (PydanticSerializationError, ValueError):
@@ -32,7 +32,7 @@ def write(adapter: TypeAdapter[Any], value: object, *, by_alias: bool = True) ->
 def complete(value: Any, written: Written = NOTHING) -> Written:
     """`written`, with a subclass's own fields, and each field under the key that it is read from.
 
-    Where nothing is written yet, this writes what it can, so one bad part costs no other.
+    Where nothing is written yet, this writes what it can, so one bad part does not lose the rest.
     Secrets, and what a model excludes or keeps private, stay out.
     """
     if isinstance(value, parts.SECRETS):
