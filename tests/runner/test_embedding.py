@@ -3,9 +3,11 @@
 import asyncio
 import os
 import signal
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
@@ -19,6 +21,8 @@ from plugstate import (
     run_session,
     run_teardown,
 )
+from plugstate._client.http import HttpTransport
+from plugstate._client.transport import Response
 from plugstate.testing import PlugHarness
 from tests.support.plugs import stored
 
@@ -147,6 +151,115 @@ def test_a_cancel_during_a_create_waits_for_its_set(service, url, cloud, entries
 
     assert service.view()["runs"][0]["failure"]["errorType"] == "Cancelled"
     assert stored(service) == {("vm", "acme/vm"): "vm-1"}
+
+
+@pytest.mark.parametrize("kind", ["sync", "async"])
+def test_a_second_cancel_does_not_wait_for_a_create(service, url, kind):
+    plug, creating, answered = Plug("acme/p", persisted=str), threading.Event(), threading.Event()
+
+    def create():
+        creating.set()
+        answered.wait(120)
+
+    def attach(ctx):
+        with ctx.persisted.creating():
+            create()
+
+    async def async_attach(ctx):
+        async with ctx.persisted.creating():
+            await asyncio.to_thread(create)
+
+    plug.on_load(attach if kind == "sync" else async_attach)
+
+    async def main():
+        task = asyncio.create_task(arun_session([Entry(plug, id="p")], "s", url=url))
+        await asyncio.to_thread(creating.wait, 60)
+        task.cancel()
+        _, after_the_first = await asyncio.wait([task], timeout=0.05)
+        task.cancel()
+        _, after_the_second = await asyncio.wait([task], timeout=30)
+        answered.set()
+        return len(after_the_first), len(after_the_second)
+
+    assert asyncio.run(main()) == (1, 0)
+    wait_for_runs()
+    assert len(service.view()["interrupted"]) == 1
+
+
+def test_one_cancel_during_an_outage_saves_every_waiting_value_until_it_is_stored(
+    service, url, saved, monkeypatch, no_pauses
+):
+    plug, is_down, post = (
+        Plug("acme/p", persisted=list[str]),
+        threading.Event(),
+        HttpTransport.__call__,
+    )
+    monkeypatch.setattr(
+        HttpTransport,
+        "__call__",
+        lambda *call: Response(503, b"") if is_down.is_set() else post(*call),
+    )
+
+    async def main():
+        @plug.on_load
+        async def attach(ctx):
+            async with ctx.persisted.creating():
+                is_down.set()
+                writes = [ctx.persisted.set(["a"]), ctx.persisted.set(["a", "b"])]
+                task.cancel()
+                await asyncio.gather(*writes)
+
+        task = asyncio.create_task(arun_session([Entry(plug, id="p")], "s", url=url))
+        try:
+            async with asyncio.timeout(60):
+                while ["a", "b"] not in saved_values(saved):
+                    await asyncio.sleep(0.01)
+        finally:
+            is_down.clear()
+        await asyncio.wait([task])
+
+    asyncio.run(main())
+
+    assert (stored(service), saved()) == ({("p", "acme/p"): ["a", "b"]}, [])
+
+
+def saved_values(saved):
+    with suppress(ValueError, FileNotFoundError):  # A file is being written.
+        return [line["value"] for line in saved()]
+    return []
+
+
+def wait_for_runs():
+    for thread in threading.enumerate():
+        if thread.name == "plugstate-run":
+            thread.join(60)
+
+
+def test_each_log_record_names_its_session_and_its_run(service, url, caplog):
+    plug = Plug("acme/p", persisted=int)  # It has no on_teardown, so each run warns.
+    plug.on_load(lambda ctx: ctx.persisted.set(1))
+    entries = [Entry(plug, id="p")]
+
+    run_session(entries, "a", url=url)
+    asyncio.run(arun_session(entries, "b", url=url))
+
+    records = [each for each in caplog.records if each.name == "plugstate"]
+    runs = [(id, service.view(id)["runs"][0]["runId"]) for id in "ab"]
+    assert [(each.session_id, each.run_id) for each in records] == runs
+    assert all(f'"{each.session_id}"' in each.getMessage() for each in records)
+
+
+def test_a_run_from_a_checkout_records_its_commit_and_file(service, url, file, tmp_path):
+    def git(*words):
+        identity = ["-c", "user.name=t", "-c", "user.email=t@example.com"]
+        return subprocess.check_output(["git", *identity, *words], cwd=tmp_path, text=True).strip()
+
+    git("init", "-q")
+    git("commit", "-q", "--allow-empty", "--no-gpg-sign", "-m", "First")
+
+    run_session(file, "s", url=url)
+
+    assert service.view()["origin"] == {"commit": git("rev-parse", "HEAD"), "file": "blaise.yml"}
 
 
 def test_a_lost_run_cancels_its_async_agent(service, url, monkeypatch):

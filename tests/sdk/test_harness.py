@@ -82,3 +82,22 @@ def test_a_plug_without_persisted_cannot_set():
 
     with pytest.raises(RunFailed, match="declares no state"):
         PlugHarness(plug, id="x").session()
+
+
+def test_the_harness_runs_and_audits_a_blaise_yml(tmp_path):
+    (tmp_path / "blaise.yml").write_text("setup: [{id: vm, use: ./vm.py}]")
+    (tmp_path / "vm.py").write_text("""
+from plugstate import Plug
+plug = Plug("acme/vm", persisted=str)
+plug.on_load(lambda ctx: ctx.persisted.set("vm-1"))
+
+@plug.on_list
+async def existing(inputs):
+    return ["vm-1", "vm-2"]
+""")
+    harness = PlugHarness(tmp_path / "blaise.yml")
+
+    harness.session()
+
+    assert harness.store.records["vm"].value == "vm-1"
+    assert [(each.state, each.resource) for each in harness.audit()] == [("unrecorded", "vm-2")]

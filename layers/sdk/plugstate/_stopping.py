@@ -21,6 +21,8 @@ class Stopper:
         """By thread, what is under way and must not be cut short."""
         self._actions: list[Callable[[], None]] = []
         self._waiters: list[Callable[[], None]] = []
+        self._may_interrupt: dict[int, Callable[[], bool]] = {}
+        """By thread, the condition of its `interruptible_if` block."""
 
     @property
     def requested(self) -> bool:
@@ -38,7 +40,9 @@ class Stopper:
         self.wake()
         if not self._is_repeated and (shield := self._open_shield()):
             self._say(f"waiting for {shield} to end. A second signal stops at once.")
-        self.check()
+        may_interrupt = self._may_interrupt.get(threading.get_ident(), lambda: True)
+        if self._is_repeated or may_interrupt():
+            self.check()
 
     def request(self, stop: BaseException) -> None:
         """For another thread. The run raises `stop` at its next check outside a shield."""
@@ -86,6 +90,15 @@ class Stopper:
             yield
         finally:
             self._shields[thread] = outer
+
+    @contextmanager
+    def interruptible_if(self, condition: Callable[[], bool]) -> Iterator[None]:
+        """A first signal that finds `condition` false is raised only by the next check."""
+        self._may_interrupt[threading.get_ident()] = condition
+        try:
+            yield
+        finally:
+            del self._may_interrupt[threading.get_ident()]
 
     @contextmanager
     def on_stop(self, action: Callable[[], None]) -> Iterator[None]:

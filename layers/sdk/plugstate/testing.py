@@ -57,7 +57,7 @@ class MemoryStateStore:
 
     @property
     def set_aside(self) -> list[SetAside]:
-        """Values that a migration dropped, or that were torn down under changed inputs."""
+        """Values that a migration dropped, or that a teardown may not have cleaned up after."""
         return self._session.set_aside()
 
     @property

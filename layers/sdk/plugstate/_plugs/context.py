@@ -43,7 +43,7 @@ class Context(Generic[InputsT, StateT]):
     session: Session
     agent: Agent
     _run_async: Callable[[Coroutine[Any, Any, Any]], Any] = field(repr=False)
-    _stopper: Stopper = field(repr=False, default_factory=lambda: Stopper(print))
+    _stopper: Stopper = field(repr=False)
 
     def run_async(self, coroutine: Coroutine[Any, Any, _T]) -> _T:
         """Run a coroutine to its end. A stop cancels it, except inside `creating()`."""
@@ -101,20 +101,3 @@ class AsyncContext(Generic[InputsT, StateT]):
     persisted: AsyncPersisted[StateT]
     session: Session
     agent: Agent
-
-
-class EventLoop:
-    """One loop per run, so that an async client made in one hook still works in the next."""
-
-    def __init__(self) -> None:
-        self._runner: Any = None
-
-    def __call__(self, coroutine: Coroutine[Any, Any, _T]) -> Any:
-        import asyncio  # Most runs never need it.
-
-        self._runner = self._runner or asyncio.Runner()
-        return self._runner.run(coroutine)
-
-    def close(self) -> None:
-        if self._runner:
-            self._runner.close()

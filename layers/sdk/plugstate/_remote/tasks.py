@@ -123,14 +123,14 @@ class InlineLoop:
     def run(self, coroutine: Coroutine[Any, Any, _T]) -> _T:
         loop, self._stop = self._runner.get_loop(), None
         try:
-            with self._stopper.waking(lambda: call_soon(loop, self._cancel_if_stopped)):
+            with (
+                self._stopper.waking(lambda: call_soon(loop, self._cancel_if_stopped)),
+                # Raised in a callback or in another task, a stop would never reach this one.
+                self._stopper.interruptible_if(lambda: asyncio.current_task(loop) is self._task),
+            ):
                 return self._runner.run(self._watch(coroutine))
         except asyncio.CancelledError as cancel:
             raise self._stop or cancel from None
-        finally:
-            # A signal raised outside the task, whose `finally` blocks have not run yet.
-            if self._task and self._task.cancel():
-                loop.run_until_complete(asyncio.gather(self._task, return_exceptions=True))
 
     def close(self) -> None:
         self._runner.close()
