@@ -1,0 +1,28 @@
+"""Gives each session a sandbox of its own."""
+
+from provider import Client
+
+from plugstate import AsyncContext, AsyncNext, Plug
+
+
+def sandbox_plug(client: Client) -> Plug[None, str]:
+    """Its hooks run on the worker's loop, so every session can use the one client."""
+    plug = Plug("acme/sandbox", persisted=str)
+
+    @plug.on_session
+    async def attach(ctx: AsyncContext[None, str], call_next: AsyncNext) -> None:
+        if (sandbox_id := ctx.persisted.value) is None:
+            async with ctx.persisted.creating():
+                sandbox_id = await client.create()
+                await ctx.persisted.set(sandbox_id)
+        ctx.agent.env["SANDBOX"] = str(client.path(sandbox_id))
+        await call_next()
+
+    @plug.on_teardown
+    async def remove(ctx: AsyncContext[None, str], call_next: AsyncNext) -> None:
+        await call_next()
+        if ctx.persisted.value:
+            await client.delete(ctx.persisted.value)
+            await ctx.persisted.clear()
+
+    return plug
