@@ -7,28 +7,20 @@ import time
 from importlib.metadata import version
 from pathlib import Path
 
-from bench import calls, cold_start, dollars, growth, report, tape, whole_bill
-from bench.commands import bulk, run, sessions, throttle
+from bench import calls, cold_start, growth, report, tape, whole_bill
+from bench.commands import bulk, run
 
 README = Path("README.md")
 PAGE = Path("docs/performance.md")
-DETAILS = Path("docs/performance-tables.md")
 PARTS = {
     "run": run.measure,
-    "sessions": sessions.measure,
     "bulk": bulk.measure,
-    "throttle": throttle.measure,
     "calls": calls.measure,
     "cold-start": cold_start.measure,
     "growth": growth.measure,
-    "dollars": dollars.measure,
     "bill": whole_bill.measure,
 }
-_LIBRARIES = ("boto3", "moto", "aws-encryption-sdk", "credstash", "aws-lambda-powertools")
-_DETAILS_INTRO = f"""# Performance: the full tables
-
-`make bench` writes this page. [Performance]({PAGE.name}) has the summary, the method and the terms.
-"""
+_LIBRARIES = ("boto3", "moto", "aws-encryption-sdk")
 
 
 def main() -> None:
@@ -37,6 +29,7 @@ def main() -> None:
     chosen = parser.parse_args().parts
     if unknown := set(chosen) - PARTS.keys():
         parser.error(f"no such part: {', '.join(unknown)}")
+    os.environ["NO_PROXY"] = "*"
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # A user's plugs are compiled only once.
     tape.seal_off()
     tape.intercept()
@@ -46,7 +39,7 @@ def main() -> None:
         part = PARTS[name]()
         print(f"\n{name}: {time.monotonic() - began:.0f} s\n")
         if chosen:
-            print(*part.blocks.values(), report.sections(part.details), sep="\n\n", end="\n\n")
+            print(*part.blocks.values(), sep="\n\n", end="\n\n")
         print(report.goals_table(part.goals), flush=True)
         found |= part
     if not chosen:
@@ -57,9 +50,6 @@ def _publish(found: report.Findings) -> None:
     blocks = found.blocks | {"goals": report.goals_table(found.goals), "machine": _machine()}
     for page in (PAGE, README):
         page.write_text(report.fill(page.read_text("utf-8"), blocks), "utf-8")
-    DETAILS.write_text(f"{_DETAILS_INTRO}\n{report.sections(found.details)}\n", "utf-8")
-    for name, text in found.files.items():
-        PAGE.with_name(name).write_text(text, "utf-8")
 
 
 def _machine() -> str:

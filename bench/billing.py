@@ -87,8 +87,6 @@ class Meter:
                     for action in request["TransactItems"]:
                         [(kind, write)] = action.items()
                         bill.write_units += self._write(kind, write, rate=2, stored=stored)
-                case "CreateTable":
-                    pass
                 case _:
                     raise ValueError(f"No billing rule for {each.operation}")
         return bill
@@ -96,8 +94,7 @@ class Meter:
     def _write(self, kind: str, write: dict[str, Any], *, rate: int, stored: bool) -> int:
         """A write whose condition fails is billed all the same, but reaches no index."""
         named = write.get("Item") or write["Key"]
-        key_names = ("pk", "sk") if "pk" in named else ("name", "version")  # Ours, or credstash's.
-        key = repr([named[name] for name in key_names])
+        key = repr([named["pk"], named["sk"]])
         old = self._items.get(key, {})
         if kind == "Update":
             new = _updated(old or named, write)

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 
 from bench.cloud import Cloud, Deployment, Invocation, request
 from bench.contender import Plugstate, seeded
-from bench.report import Findings, at_most, ms, table, times
+from bench.report import Findings, at_most
 from bench.workloads import RUN_ID, SESSION_ID, TYPICAL
 from plugstate_cli.local import template
 
-ROUNDS = 11
+ROUNDS = 7
 BASELINE = "boto3 with two clients"
 
 _JOBS_PER_BASELINE = 3
@@ -59,27 +59,16 @@ def start(job: Job) -> Start:
 
 
 def measure() -> Findings:
-    jobs = _jobs()
-    starts, paired = defaultdict(list), defaultdict(list)
+    jobs, ratios = _jobs(), defaultdict(list)
     for _ in range(ROUNDS):
-        # A machine's pace drifts, so each start is compared with the baseline just before it.
+        # A machine's speed drifts, so each start is compared with the baseline just before it.
         for place, (name, job) in enumerate(jobs.items()):
             if place % _JOBS_PER_BASELINE == 0:
-                starts[BASELINE].append(start(Job({}, marshal.dumps(None))))
-            starts[name].append(start(job))
-            paired[name].append(starts[name][-1].ms / starts[BASELINE][-1].ms)
-    medians = {name: statistics.median(each.ms for each in starts[name]) for name in starts}
-    ratios = {BASELINE: 1.0} | {name: statistics.median(each) for name, each in paired.items()}
-    rows = [
-        (name, ms(medians[name]), times(ratios[name]), round(max(e.megabytes for e in runs)))
-        for name, runs in starts.items()
-    ]
-    header = ["Function", "CPU, ms", "÷ baseline", "Peak memory, MB"]
-    slowest = max(ratio for name, ratio in ratios.items() if name != BASELINE)
-    return Findings(
-        details={"Cold start": table(header, rows)},
-        goals=[at_most("Cold start of the slowest function", slowest, 1.45, BASELINE)],
-    )
+                baseline = start(Job({}, marshal.dumps(None)))
+            ratios[name].append(start(job).ms / baseline.ms)
+    ratio, slowest = max((statistics.median(each), name) for name, each in ratios.items())
+    measured = f"Cold start of the slowest function, {slowest}"
+    return Findings(goals=[at_most(measured, ratio, 1.45, BASELINE)])
 
 
 def _jobs() -> dict[str, Job]:

@@ -8,7 +8,7 @@ from bench import cold_start
 from bench.billing import Meter
 from bench.cloud import Cloud, request
 from bench.contender import Plugstate, seeded
-from bench.report import TIMES, Findings, Goal, at_most, ms, table
+from bench.report import TIMES, Findings, Goal, at_most
 from bench.tape import answering, replay
 from bench.timing import Trial, cpu_ms, list_trial, set_trial
 from bench.workloads import LARGEST, SESSION_ID, TYPICAL, Workload
@@ -35,17 +35,15 @@ def add_copies(database: Database, session_id: str, copies: int) -> None:
 def _by_records() -> Findings:
     sizes = (TYPICAL.size, LARGEST.size)
     trials = {}
-    for size, count in product(sizes, (1, 10, 100)):
+    for size, count in product(sizes, (10, 100)):
         workload = Workload(count, size, "string")
         ours = seeded(Plugstate, workload.records(), Cloud())
         trials[workload] = list_trial(ours, workload.records(), "cold")
     times = cpu_ms(trials)
     heaps = {workload: _heap_bytes(trial) for workload, trial in trials.items()}
-    rows = [(each, ms(times.median(each)), f"{heaps[each] / 1024:,.0f}") for each in trials]
     pairs = [(Workload(100, size, "string"), Workload(10, size, "string")) for size in sizes]
     measure = f"of a `list`, 10{TIMES} the records"
     return Findings(
-        details={"A `list`, by records": table(["`list` of", "CPU, ms", "Peak heap, KB"], rows)},
         goals=[
             at_most(f"Time {measure}", max(times.ratio(a, b) for a, b in pairs), 10),
             at_most(f"Memory {measure}", max(heaps[a] / heaps[b] for a, b in pairs), 10),
@@ -65,34 +63,22 @@ def _heap_bytes(trial: Trial) -> int:
 
 def _by_sessions() -> Findings:
     records, changed = TYPICAL.records(), TYPICAL.record(0, edition=1)
-    trials, bills = {}, {}
+    bills = {}
     for sessions in _SESSIONS:
         cloud = Cloud()
         ours = seeded(Plugstate, records, cloud)
         cloud.emulator.save_stream()
         add_copies(cloud.database, SESSION_ID, sessions - 1)
         meter = Meter(cloud.history)
-        trials["list", sessions] = list_trial(ours, records, "cold")
-        trials["set", sessions] = set_trial(ours, changed, "cold", stored=records[0])
-        for name in ("list", "set"):
-            bills[name, sessions] = meter.bill(trials[name, sessions].tape)
-    times = cpu_ms(trials)
-    rows = [
-        (
-            f"`{name}`",
-            f"{sessions:,}",
-            ms(times.median((name, sessions))),
-            f"{bill.dynamodb_calls} / {bill.kms_calls}",
-            f"{bill.read_units:g} / {bill.write_units}",
+        trials = (
+            list_trial(ours, records, "cold"),
+            set_trial(ours, changed, "cold", stored=records[0]),
         )
-        for (name, sessions), bill in sorted(bills.items())
-    ]
-    header = ["Call", "Sessions", "CPU, ms", "DynamoDB / KMS calls", "Read / write units"]
+        bills[sessions] = [meter.bill(trial.tape) for trial in trials]
     few, many = _SESSIONS
-    same = all(bills[name, few] == bills[name, many] for name in ("list", "set"))
-    measure = f"Calls and units with {many:,} sessions"
+    same = bills[few] == bills[many]
+    measure = f"AWS calls and units of a `list` and a `set`, with {many:,} sessions"
     return Findings(
-        details={"A call, by sessions in the table": table(header, rows)},
         goals=[Goal(measure, f"the same as with {few}", "the same" if same else "different", same)],
     )
 
@@ -105,9 +91,7 @@ def _peak_memory() -> Findings:
         started = cold_start.start(cold_start.record(ours.cloud, invocation)[0])
         ours.check(started.reply["body"], workload.records())
         peaks[workload] = started.megabytes
-    rows = [(workload, round(peak)) for workload, peak in peaks.items()]
     peak = max(peaks.values())
     return Findings(
-        details={"Memory": table(["A process that serves a `list` of", "Peak memory, MB"], rows)},
         goals=[Goal("Peak memory of the largest `list`", "< 128 MB", f"{peak:.0f} MB", peak < 128)],
     )

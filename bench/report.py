@@ -23,18 +23,9 @@ class Findings:
     goals: list[Goal] = field(default_factory=list)
     blocks: dict[str, str] = field(default_factory=dict)
     """Markdown, by the name of its place in the README or the page."""
-    details: dict[str, str] = field(default_factory=dict)
-    """The full tables, by their heading."""
-    files: dict[str, str] = field(default_factory=dict)
-    """What goes beside the page, by file name."""
 
     def __or__(self, other: "Findings") -> "Findings":
-        return Findings(
-            goals=self.goals + other.goals,
-            blocks=self.blocks | other.blocks,
-            details=self.details | other.details,
-            files=self.files | other.files,
-        )
+        return Findings(goals=self.goals + other.goals, blocks=self.blocks | other.blocks)
 
 
 def at_most(measure: str, ratio: float, limit: float, of: str = "") -> Goal:
@@ -57,10 +48,6 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], *, text_colum
 def goals_table(goals: Iterable[Goal]) -> str:
     rows = [(*goal[:3], _VERDICTS[goal.met]) for goal in goals]
     return table(["Measure", "Goal", "Measured", "Met"], rows, text_columns=4)
-
-
-def sections(details: Mapping[str, str]) -> str:
-    return "\n\n".join(f"## {heading}\n\n{text}" for heading, text in details.items())
 
 
 def fill(page: str, blocks: Mapping[str, str]) -> str:

@@ -67,11 +67,6 @@ def compact(value: object) -> str:
 
 
 SHAPES: tuple[Shape, ...] = ("string", "objects")
-ALL = [
-    Workload(count, size, shape)
-    for size in (200, MAX_VALUE_BYTES)
-    for count in (1, 10, 100)
-    for shape in SHAPES
-]
 TYPICAL = Workload(10, 200, "string")
 LARGEST = Workload(100, MAX_VALUE_BYTES, "string")
+ALL = [each._replace(shape=shape) for each in (TYPICAL, LARGEST) for shape in SHAPES]

@@ -1,9 +1,8 @@
 BENCH := .tools/bench
 BENCH_INSTALL := $(BIN)/uv pip install --quiet --python $(BENCH)/bin/python --compile-bytecode
 BENCH_NODE := .tools/bench-node
-TOFU := $(CURDIR)/.tools/tofu
 
-.PHONY: bench bench-node tofu lock-peers
+.PHONY: bench bench-node lock-peers
 
 $(BENCH)/installed: requirements/peers.txt | $(INSTALLED)
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(BENCH)
@@ -14,7 +13,7 @@ $(BENCH)/installed: requirements/peers.txt | $(INSTALLED)
 # PARTS="run cold-start" measures and prints only those, and leaves the docs alone.
 bench: $(BENCH)/installed $(if $(shell command -v npm),bench-node)
 	$(BENCH_INSTALL) -c requirements/dev.txt --reinstall-package plugstate .
-	PATH="$$PATH:$(TOFU)/bin" $(BENCH)/bin/python -m bench $(PARTS)
+	$(BENCH)/bin/python -m bench $(PARTS)
 
 # The npm package as a user installs it, with the zod that its own tests use.
 bench-node: npm-package
@@ -22,10 +21,6 @@ bench-node: npm-package
 	npm install --prefix $(BENCH_NODE) --silent --ignore-scripts --no-audit --no-fund \
 		"./dist/plugstate-$$(node -p 'require("./typescript/package.json").version').tgz" \
 		"zod@$$(node -p 'require("./typescript/node_modules/zod/package.json").version')"
-
-# OpenTofu, for `make bench` to compare with where it is not installed already.
-tofu:
-	micromamba create --quiet --yes --prefix $(TOFU) --override-channels -c conda-forge opentofu
 
 lock-peers: $(INSTALLED)
 	$(LOCK) requirements/peers.in -c requirements/dev.txt -o requirements/peers.txt

@@ -1,78 +1,109 @@
-"""`reap`, `check` and `export`, beside a shell loop, and with ten times the sessions."""
+"""`audit`, `export`, `check` and `reap`: their requests, and their growth with the sessions."""
 
+import shutil
+from contextlib import closing
+from functools import partial
 from typing import NamedTuple
 
+from bench.commands.api import served
 from bench.commands.project import PLUGSTATE, Project, Timed, scratch, session_id
-from bench.report import TIMES, Findings, Goal, at_most, ms, table, times
-from bench.rounds import Rounds
+from bench.report import TIMES, Findings, Goal, at_most, ms, table
+from bench.rounds import Rounds, shuffled
 
-FEW, MANY = 200, 2000
-ROUNDS = 5
-LARGE_ROUNDS = 3
+SIZES = 100, 1000, 10_000
+ROUNDS = 3
 
 
 class Bulk(NamedTuple):
     arguments: tuple[str, ...]
-    single: str
-    """The command that does the same for one `--session`."""
     done: str
     """What its output has for each session, or with `{}` once for their number."""
+    most: int
+    """The sessions of its larger store. The smaller one has a tenth of them."""
 
     def time(self, project: Project, sessions: int, *flags: str) -> Timed:
         expect, count = self.done.format(sessions), None if "{" in self.done else sessions
         return project.time(PLUGSTATE, *self.arguments, *flags, expect=expect, times=count)
 
 
-COMMANDS = {
-    "reap": Bulk(("reap", "--idle", "0s", "--yes"), "teardown", ": torn down"),
-    "check": Bulk(("check", "--all"), "check", " {} "),
-    "export": Bulk(("export",), "export", '"br_'),
+READERS = {
+    "audit": Bulk(("audit",), "{:,} sessions", 10_000),
+    "export": Bulk(("export",), '"br_', 10_000),
+    "check": Bulk(("check", "--all"), " {} ", 1000),
 }
+COMMANDS = READERS | {"reap": Bulk(("reap", "--idle", "0s", "--yes"), ": torn down", 1000)}
 
 
 def measure() -> Findings:
     with scratch() as root:
-        few = Project.create(root / "few", sessions=FEW)
-        many = Project.create(root / "many", sessions=MANY)
-        found = {name: _compare(command, few, many) for name, command in COMMANDS.items()}
-    ahead = {name: time.ratio("loop", "few") for name, (time, _) in found.items()}
-    slower = {name: time.ratio("many", "few") for name, (time, _) in found.items()}
-    larger = {name: memory.ratio("many", "few") for name, (_, memory) in found.items()}
+        growing, stores = Project.create(root / "growing", sessions=0), {}
+        for had, size in zip((0, *SIZES), SIZES, strict=False):
+            growing.add_sessions(range(had, size))
+            stores[size] = Project(shutil.copytree(growing.path, root / str(size)))
+        requests = {
+            name: _requests(command, stores[SIZES[0]]) for name, command in COMMANDS.items()
+        }
+        time, memory = _time_all(stores)
+
+    def growth(rounds: Rounds[tuple[str, int]], name: str) -> float:
+        return rounds.ratio((name, COMMANDS[name].most), (name, COMMANDS[name].most // 10))
+
     rows = [
         (
             f"`{name}`",
-            *(ms(time.median(each)) for each in ("loop", "few", "many")),
-            times(slower[name]),
-            *(round(memory.median(each)) for each in ("few", "many")),
+            f"{most:,}",
+            ms(time.median((name, most))),
+            round(memory.median((name, most))),
+            f"{requests[name][0]:g}",
         )
-        for name, (time, memory) in found.items()
+        for name, (*_, most) in COMMANDS.items()
     ]
-    header = ["", f"Loop over {FEW}, ms", f"{FEW}, ms", f"{MANY:,}, ms", f"{MANY:,} ÷ {FEW}"]
-    header += f"{FEW}, peak MB", f"{MANY:,}, peak MB"
-    target, grown = f"≥ 10{TIMES} as fast as a shell loop", f"10{TIMES} the sessions"
+    header = ["Command", "Sessions", "Elapsed, ms", "Peak memory, MB", "Requests a session"]
+    per_session = max(requests[name][0] for name in READERS)
+    writes = any(requests[name][1] for name in READERS)
+    found = f"{per_session:g}, and {'some write' if writes else 'no write'}"
+    grown, most = f"10{TIMES} the sessions", READERS["audit"].most
+    audit = time.ratio(("audit", most), ("export", most))
     return Findings(
         goals=[
-            *(Goal(f"`{n}`, {FEW} sessions", target, times(r), r >= 10) for n, r in ahead.items()),
-            at_most(f"Their time, {grown}", max(slower.values()), 10),
-            at_most(f"Their memory, {grown}", max(larger.values()), 1.2),
+            Goal(
+                "Requests a session of `audit`, `export` and `check`",
+                "2, and no write",
+                found,
+                per_session <= 2 and not writes,
+            ),
+            at_most(f"`audit` of {most:,} sessions", audit, 1.2, "their `export`"),
+            at_most(
+                f"Time of a bulk command, {grown}", max(map(partial(growth, time), COMMANDS)), 10
+            ),
+            at_most(f"Its memory, {grown}", max(map(partial(growth, memory), COMMANDS)), 1.2),
         ],
-        details={"Commands over many sessions": table(header, rows)},
+        blocks={"bulk": table(header, rows)},
     )
 
 
-def _compare(command: Bulk, few: Project, many: Project) -> tuple[Rounds[str], Rounds[str]]:
-    """A whole loop takes a minute, so each round times one share of it, and scales that up."""
-    time: Rounds[str] = Rounds(loop=[], few=[], many=[])
-    memory: Rounds[str] = Rounds(few=[], many=[])
-    for number in range(ROUNDS):
-        share = [session_id(each) for each in range(number, FEW, ROUNDS)]
-        loop = f'for session; do "$0" {command.single} --session "$session"; done'
-        with few.copy() as project:
-            time["loop"].append(ROUNDS * project.time("sh", "-ec", loop, PLUGSTATE, *share).ms)
-        stores = [("few", few, FEW), ("many", many, MANY)]
-        for name, store, sessions in stores if number < LARGE_ROUNDS else stores[:1]:
-            with store.copy() as project:
-                timed = command.time(project, sessions)
-            time[name].append(timed.ms)
-            memory[name].append(timed.megabytes)
-    return time, memory
+def _time_all(stores: dict[int, Project]) -> list[Rounds[tuple[str, int]]]:
+    """Elapsed times and peak memory, by command and number of sessions."""
+    cases = [(name, size) for name, at in COMMANDS.items() for size in (at.most // 10, at.most)]
+    time, memory = (Rounds({case: [] for case in cases}) for _ in range(2))
+    for order in shuffled(cases, ROUNDS):
+        for name, size in order:
+            with stores[size].copy() as project:
+                timed = COMMANDS[name].time(project, size)
+            time[name, size].append(timed.ms)
+            memory[name, size].append(timed.megabytes)
+    return [time, memory]
+
+
+def _requests(command: Bulk, store: Project) -> tuple[float, bool]:
+    """The requests for each session, apart from listing them, and whether any item changed."""
+    sessions = SIZES[0]
+    with store.copy() as project, served(project) as api:
+        command.time(project, sessions, "--url", api.url)
+        has_written = _items(project, sessions) != _items(store, sessions)
+    return sum(each != "sessions.list" for each in api.requests) / sessions, has_written
+
+
+def _items(project: Project, sessions: int) -> list[object]:
+    with closing(project.data.open()) as database:
+        return [database.items(session_id(number)) for number in range(sessions)]

@@ -18,9 +18,8 @@ from plugstate_cli.local.transport import URL, LocalTransport
 PLUGSTATE = str(Path(sys.executable).with_name("plugstate"))
 
 _TIMEOUT_SECONDS = 900
+_GIT = "git", "-c", "user.name=bench", "-c", "user.email=", "-c", "commit.gpgsign=false"
 _PLUG = """
-import secrets
-
 from pydantic import BaseModel
 from plugstate import Plug
 
@@ -33,7 +32,7 @@ plug = Plug("bench/branch", persisted=Branch)
 def create_once(ctx, call_next):
     if ctx.persisted.value is None:
         with ctx.persisted.creating():
-            ctx.persisted.set(Branch(id="br_" + secrets.token_hex(8)))
+            ctx.persisted.set(Branch(id=f"br_{ctx.session.id}"))
     ctx.agent.env["BRANCH"] = ctx.persisted.value.id
     call_next()
 
@@ -41,11 +40,17 @@ def create_once(ctx, call_next):
 def delete(ctx, call_next):
     call_next()
     ctx.persisted.clear()
+
+@plug.on_list
+def existing(inputs):
+    with open("branches.txt") as branches:
+        return branches.read().split()
 """
 
 
 class Timed(NamedTuple):
     ms: float
+    cpu_ms: float
     megabytes: float
     output: str
 
@@ -66,22 +71,26 @@ class Project:
         self.data = DataFolder(path / ".plugstate")
 
     @classmethod
-    def create(cls, path: Path, *, sessions: int, file: str = "branch.py") -> "Project":
-        """Each session has had one real run."""
+    def create(cls, path: Path, *, sessions: int) -> "Project":
+        """A git checkout, as a user's project is."""
         project = cls(path)
         project.data.make_store()
         (path / "branch.py").write_text(_PLUG)
-        (path / "blaise.yml").write_text(f"version: 1\nsetup:\n  - {{id: db, use: ./{file}}}\n")
-        if sessions:
-            project.run(map(session_id, range(sessions)))
-        return project
+        (path / "blaise.yml").write_text("version: 1\nsetup:\n  - {id: db, use: ./branch.py}\n")
+        for arguments in (["init"], ["add", "blaise.yml"], ["commit", "-m", "Add a plug"]):
+            subprocess.run([*_GIT, *arguments], cwd=path, capture_output=True, check=True)
+        return project.add_sessions(range(sessions))
 
-    def run(self, session_ids: Iterator[str]) -> None:
+    def add_sessions(self, numbers: range) -> "Project":
+        """Each gets one real run, and a branch in the provider's list."""
         options = RunOptions(labels={"repo": "acme/shop"})
         with self.transport() as transport, open_setup(self.path / "blaise.yml") as entries:
             service = Service(URL, transport)
-            for each in session_ids:
-                carry_out(service, Job(entries, each, "session", options), Host())
+            for number in numbers:
+                carry_out(service, Job(entries, session_id(number), "session", options), Host())
+        with (self.path / "branches.txt").open("a") as branches:
+            branches.writelines(f"br_{session_id(number)}\n" for number in numbers)
+        return self
 
     def transport(self) -> closing[LocalTransport]:
         return closing(LocalTransport(self.data, if_missing=lambda _: None))
@@ -110,5 +119,5 @@ class Project:
         output, _, figures = done.stdout.rpartition("\n")
         if done.returncode or expect not in output or times not in (None, output.count(expect)):
             raise RuntimeError(f"{command} did not do its work:\n{output[-1000:]}\n{done.stderr}")
-        elapsed, peak = map(float, figures.split())
-        return Timed(elapsed, peak / 2**20, output)
+        elapsed, cpu, peak = map(float, figures.split())
+        return Timed(elapsed, cpu, peak / 2**20, output)
