@@ -17,12 +17,13 @@ from bench.billing import WRAPPED_KEY_BYTES
 from bench.tape import Exchange, answering
 from plugstate_cli.local import gateway, template
 from plugstate_cli.local.database import Database
-from plugstate_cli.local.emulator import Emulator
 from plugstate_cli.local.telemetry import LineTelemetry
 from plugstate_service.aws import CLIENT_CONFIG
 from plugstate_service.clock import Clock
-from plugstate_service.runtime.environment import Environment, Function
+from plugstate_service.runtime.environment import Environment
+from plugstate_service.runtime.function import Function
 from plugstate_service.runtime.on_aws import aws_environment
+from tests.support.emulator import RepairedEmulator
 
 # moto wraps a 32-byte key in 96 bytes. The padding makes items as large as they are on AWS.
 _PADDING = bytes(WRAPPED_KEY_BYTES - 96)
@@ -39,7 +40,7 @@ def client(service: str) -> Any:
 class Cloud:
     def __init__(self, database: Database | None = None) -> None:
         self.database = database or Database(None)
-        self.emulator = Emulator(self.database)
+        self.emulator = RepairedEmulator(self.database)
         self.table_name = self.emulator.outputs["Table"]
         self.key_arn = self.emulator.outputs["EnvelopeKey.Arn"]
         self.history: list[Exchange] = []
