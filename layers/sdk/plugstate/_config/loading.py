@@ -69,21 +69,29 @@ class PlugLoader:
         )
 
     def _load_in_node(self, use: str, key: str, folder: Path) -> Plug[Any, Any]:
-        # Only now, so that a file of Python plugs pays nothing for it.
+        # Imported here, so that a file of Python plugs does not load them.
         from plugstate._node.child import NodeChild
-        from plugstate._node.plug import load_plug
+        from plugstate._node.importing import import_plug
 
         if self._node is None:
-            host = _find_installed("plugstate", folder) or _find_installed("plugstate", self._base)
+            host = _find_host(folder) or _find_host(self._base)
             if host is None:
                 raise RunFailed(
                     f'"{use}" needs the npm package plugstate, which is in no node_modules at or '
-                    "above its folder. Run `npm install` there, or add the package as "
-                    "docs/typescript.md shows."
+                    "above its folder. Run `npm install` there, or install a release's "
+                    "plugstate-VERSION.tgz with npm, as docs/typescript.md shows."
                 )
             self._node = NodeChild(host, self._base)
             self._cleanup.callback(self._node.close)
-        return load_plug(self._node.connect, key, use)
+        return import_plug(self._node, key, use)
+
+
+def _find_host(start: Path) -> Path | None:
+    """The npm package plugstate, which may be installed under the name that the spec imports."""
+    if package := _find_installed("plugstate", start):
+        return package
+    alias = _find_installed("@blaiseagent/runner", start)
+    return alias if alias and (alias / "dist/bridge/peer.js").is_file() else None
 
 
 def _find_installed(package: str, start: Path) -> Path | None:

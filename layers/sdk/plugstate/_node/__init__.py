@@ -9,6 +9,7 @@ message to a line. `typescript/src/bridge/` is the other side.
 | `describe`                   | load a plug, and learn its name and what it declares   |
 | `judgeInputs`, `judgeStored` | validate a value by one of its schemas                 |
 | `hook`                       | run a hook in a context, which is one plug in one run  |
+| `list`                       | call `onList`, which belongs to no run                 |
 | `stop`, `release`            | abort a context's `ctx.signal`, and forget the context |
 
 | Node calls, for a context    | To                                                     |
@@ -17,6 +18,6 @@ message to a line. `typescript/src/bridge/` is the other side.
 | `set`, `clear`, `refresh`    | write the record, and learn what it then holds         |
 | `beginCreate`, `endCreate`   | enter and leave `creating()`                           |
 
-For `plugstate/testing`, Node starts `harness.py` and also calls its `hello`, `run` and `view`,
-and Python calls `agent`.
+For `plugstate/testing`, Node starts `harness.py` and also calls its `hello`, `run`, `audit` and
+`view`, and Python calls `agent`.
 """

@@ -80,15 +80,16 @@ class RemoteContext:
         return ended.reply.result().get("migrated")
 
     def _submit(self, request: Request) -> None:
-        self._driver.submit(
-            partial(self._serve, request),
-            partial(self._peer.answer, request),
-            partial(self._refuse, request),
-        )
+        refuse = partial(self._refuse, request)
+        try:
+            is_next = request.method == "next"
+            work = partial(self._call_next, request) if is_next else self._record.accept(request)
+        except Exception as error:
+            refuse(error)
+        else:
+            self._driver.submit(work, partial(self._peer.answer, request), refuse)
 
-    def _serve(self, request: Request) -> object:
-        if request.method != "next":
-            return self._record.serve(request)
+    def _call_next(self, request: Request) -> dict[str, str]:
         self._env.take_changes(request.params["env"])
         self._driver.call_next()
         return self._env.copy_for_node()

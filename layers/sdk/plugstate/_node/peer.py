@@ -19,6 +19,11 @@ from plugstate._remote.driver import run_is_over
 
 PROTOCOL = 1
 """Both sides must have the same. Raise it with any change that the other would misread."""
+REVISION = 1
+"""How many additions to the protocol this side knows. Node uses one only if it is known here.
+
+1. The harness's `audit`, `dataKeys` in a verdict, and writes that are sent without waiting.
+"""
 
 _APPLICATION_ERROR = 1
 

@@ -2,6 +2,7 @@
 
 import copy
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 from plugstate._node.peer import Request
@@ -12,12 +13,12 @@ from plugstate._remote.driver import HookDriver, run_is_over
 
 class RemoteRecord:
     def __init__(self, persisted: Persisted[Any], driver: HookDriver) -> None:
-        # Weakly, because Node is told to forget a run when the runner has.
+        # Held weakly, because Node is told to forget a run once this object is collected.
         self._persisted = weakref.ref(persisted)
         self._driver = driver
 
     def describe(self) -> dict[str, object]:
-        # The runner notes whether the plug has read `interrupted` and `changed_inputs`.
+        # On a copy, or the runner would note that the plug has read these, and it has not yet.
         persisted = copy.copy(self._reach())
         interrupted = persisted.interrupted
         return {
@@ -27,23 +28,32 @@ class RemoteRecord:
             "changedInputs": sorted(persisted.changed_inputs),
         }
 
-    def serve(self, request: Request) -> object:
+    def accept(self, request: Request) -> Callable[[], object]:
+        """Give the work that serves `request` in its turn.
+
+        A `set` begins here, so that a stop saves its value even while an earlier write hangs.
+        """
         persisted, params = self._reach(), request.params
-        if "interrupted" in params.get("read", ()):
-            _ = persisted.interrupted
-        if "changedInputs" in params.get("read", ()):
-            _ = persisted.changed_inputs
         creates, within = self._driver.creates, params.get("within")
-        match request.method:
-            case "set":
-                creates.context(within).run(persisted.set, Verdict(**params["verdict"]))
-            case "clear":
-                creates.context(within).run(persisted.clear)
-            case "beginCreate":
-                self._driver.begin_create(persisted, params["create"], within)
-            case "endCreate":
-                creates.end(params["create"], failed=params["failed"])
-        return self.describe()
+        write = persisted.clear
+        if request.method == "set":
+            write = persisted._begin_set(Verdict.from_json(params["verdict"])).finish
+
+        def serve() -> object:
+            if "interrupted" in params.get("read", ()):
+                _ = persisted.interrupted
+            if "changedInputs" in params.get("read", ()):
+                _ = persisted.changed_inputs
+            match request.method:
+                case "set" | "clear":
+                    creates.context(within).run(write)
+                case "beginCreate":
+                    self._driver.begin_create(persisted, params["create"], within)
+                case "endCreate":
+                    creates.end(params["create"], failed=params["failed"])
+            return self.describe()
+
+        return serve
 
     def _reach(self) -> Persisted[Any]:
         if (persisted := self._persisted()) is None:
