@@ -2,11 +2,13 @@
 
 import os
 import signal
+import subprocess
 import sys
 
 import psutil
 import pytest
 
+from tests.support.cli import PLUGSTATE
 from tests.typescript.support import wait_for
 
 pytestmark = pytest.mark.slow
@@ -158,10 +160,29 @@ def test_nodes_death_fails_a_teardown_and_keeps_the_record(project):
     assert project.stored() == "vm_1"
 
 
-def test_node_does_not_outlive_a_runner_that_was_killed(project):
-    project.plug("onLoad: () => (reach('waiting'), sleep(6e5))")
+@pytest.mark.parametrize("kill", [os.kill, os.killpg], ids=["the runner", "the whole job"])
+def test_a_busy_node_does_not_outlive_a_runner_that_was_killed(project, kill):
+    project.plug("onLoad() { for (reach('busy'); !existsSync('give up'); ); }")
     with project.spawn(RUN) as process:
-        project.await_point("waiting")
+        project.await_point("busy")
         node = node_of(process)
-        process.kill()
-        wait_for(lambda: has_ended(node))
+        kill(process.pid, signal.SIGKILL)
+        try:
+            wait_for(lambda: has_ended(node))
+        finally:
+            project.write("give up", "")
+
+
+def test_a_signal_for_command_does_not_end_node(project):
+    project.plug("async onSession(ctx, next) { await next(); reach('end'); }")
+    project.run(f"""{RUN} -- sh -c 'trap "" USR2 QUIT; kill -USR2 0; kill -QUIT 0'""")
+    assert project.reached("end")
+
+
+def test_a_hooks_subprocess_can_use_the_terminal(project):
+    project.plug("""onLoad() {
+      require("node:child_process").execSync("read name </dev/tty; echo hello $name >/dev/tty");
+    }""")
+    in_a_terminal = "import pty, sys; pty.spawn(sys.argv[1:])"
+    command = [sys.executable, "-c", in_a_terminal, PLUGSTATE, *RUN.split()]
+    assert b"hello you" in subprocess.check_output(command, cwd=project.folder, input=b"you\n")

@@ -1,11 +1,15 @@
 """What only JavaScript can get wrong: promises, numbers, and schemas that strip or transform."""
 
+import asyncio
 import gc
+import re
+import threading
 import traceback
 
 import pytest
 
 from plugstate import RunFailed
+from plugstate._client.memory import MemoryRun
 from tests.typescript.support import harness, values, wait_for
 
 pytestmark = pytest.mark.slow
@@ -61,6 +65,142 @@ def test_creates_may_overlap_and_give_their_results(plug):
     vm = harness(plug(hook))
     vm.session()
     assert values(vm) == [{"vm": "ab"}]
+
+
+def test_of_two_overlapping_creates_the_one_that_never_set_is_listed(plug):
+    hook = """async onLoad({ persisted }) {
+      const timingOut = persisted.creating(async () => {
+        while (!persisted.exists) await sleep(1);
+        throw new Error("timed out");
+      });
+      const setting = persisted.creating(async () => {
+        await persisted.set({ vm: "pending" });
+        await persisted.set({ vm: "a" });
+      });
+      await Promise.all([timingOut, setting]);
+    }"""
+    vm = harness(plug(hook))
+    with pytest.raises(RunFailed, match="timed out"):
+        vm.session()
+    assert (values(vm), len(vm.store.interrupted)) == ([{"vm": "a"}], 1)
+
+
+@pytest.mark.parametrize("id", ["z.string()", "z.string().refine(async () => true)"])
+def test_parallel_sets_keep_each_others_ids(plug, id):
+    hook = """onLoad: ({ persisted }) => Promise.all(["a", "b", "c"].map((key) =>
+      persisted.set({ ...persisted.value, [key]: key })
+    ))"""
+    vm = harness(plug(f"persisted: z.record(z.string(), {id})", hook))
+    vm.session()
+    assert values(vm) == [{key: key for key in "abc"}]
+
+
+def test_the_value_follows_a_write_at_once_and_goes_back_if_it_fails(plug):
+    hook = """async onLoad({ persisted, agent }) {
+      const seen = [];
+      for (const write of [() => persisted.set({ vm: "new" }), () => persisted.clear()]) {
+        const written = write();
+        seen.push(persisted.value);
+        await written.catch(() => {});
+        seen.push(persisted.value);
+      }
+      agent.env.SEEN = seen.map((value) => value?.vm ?? "none").join(" ");
+    }"""
+    loud = "persisted: z.object({ vm: z.string().toUpperCase() })"
+    vm = harness(plug(loud, hook), {"vm": "old"})
+    vm.store.fail_next_write()
+    assert vm.session().env["SEEN"] == "NEW OLD none none"
+
+
+@pytest.mark.parametrize(
+    ("schema", "given", "is_stored"),
+    [
+        ("State.transform(() => { throw new Error('vm_1'); })", "{ vm: 'vm_1' }", False),
+        ("State.refine(async () => null.a)", "{ vm: 'vm_1' }", False),
+        ("State.extend({ a: z.int() })", "new (class { get vm() { return 'vm_1'; } })()", False),
+        ("State.partial()", "new (class { get vm() { return 'vm_1'; } })()", True),
+        ("State", "{ vm: 'vm_1', toJSON() { throw 1; } }", True),
+        ("State", "{ vm: 'vm_1', get a() { throw 1; } }", True),
+        ("State", "{ vm: 'vm_1', a: new Proxy({}, { ownKeys() { throw 1; } }) }", True),
+        ("State", "((a) => Object.assign(a, { b: [a, 1n] }))({ vm: 'vm_1' })", True),
+        ("State", "{ vm: 'vm_1', a: Array(9999).fill().reduce((a) => [a], 0) }", False),
+    ],
+)
+def test_an_id_given_to_set_is_stored_or_saved_whatever_throws(plug, schema, given, is_stored):
+    vm = harness(plug(f"persisted: {schema}", f"onLoad: (ctx) => ctx.persisted.set({given})"))
+    if is_stored:
+        vm.session()
+    else:
+        with pytest.raises(RunFailed) as failure:
+            vm.session()
+        assert "vm_1" not in str(failure.value)
+    [kept] = vm.store.records.values() if is_stored else vm.store.saved
+    assert kept.value["vm"] == "vm_1"
+
+
+def test_a_stop_saves_a_set_that_waits_behind_a_hanging_write(plug, monkeypatch):
+    hook = "onLoad: (ctx) => Promise.all(['a', 'b'].map((vm) => ctx.persisted.set({ vm })))"
+    vm, hanging, recovered = harness(plug(hook)), threading.Event(), threading.Event()
+    monkeypatch.setattr(MemoryRun, "set", lambda *_, **__: (hanging.set(), recovered.wait()))
+
+    async def cancel():
+        run = asyncio.create_task(vm.asession())
+        try:
+            await asyncio.to_thread(hanging.wait)
+            run.cancel()
+            await asyncio.to_thread(wait_for, lambda: len(vm.store.saved) == 2)
+            return sorted(each.value["vm"] for each in vm.store.saved)
+        finally:
+            recovered.set()
+            await asyncio.wait([run])
+
+    assert asyncio.run(cancel()) == ["a", "b"]
+
+
+def test_a_cancel_aborts_ctx_signal(plug, tmp_path):
+    hook = """async onLoad({ inputs, persisted, signal }) {
+      try { reach(inputs.file); await sleep(600_000, null, { signal }); }
+      finally { await persisted.set({ vm: "tidied" }); }
+    }"""
+    waiting = tmp_path / "waiting"
+    vm = harness(plug("inputs: z.any()", hook), inputs={"file": str(waiting)})
+
+    async def cancel():
+        run = asyncio.create_task(vm.asession())
+        await asyncio.to_thread(wait_for, waiting.exists)
+        run.cancel()
+        await asyncio.wait([run], timeout=60)
+        assert run.cancelled()
+
+    asyncio.run(cancel())
+    assert values(vm) == [{"vm": "tidied"}]
+
+
+@pytest.mark.parametrize(
+    ("hook", "stored", "words"),
+    [
+        ("onLoad() {}", {}, r"no onMigrate.* undefined"),
+        ("onMigrate: () => ({})", {}, "Fix onMigrate"),
+        ("onMigrate: (ctx) => ctx.persisted.clear()", {}, r"in onMigrate.* undefined"),
+        ("onLoad() { throw 1; }", {"vm": "a"}, "onLoad raised"),
+        ("async onSession() {}", {"vm": "a"}, r"onSession returned without next\(\)"),
+    ],
+)
+def test_a_message_uses_typescripts_words(plug, hook, stored, words):
+    with pytest.raises(RunFailed, match=words) as failure:
+        harness(plug(hook), stored).session()
+    assert not re.search("on_[a-z]+|call_next|DROP", str(failure.value))
+
+
+def test_a_late_rejection_of_what_the_import_started_fails_one_run(load):
+    straying = load("""
+      let fail;
+      new Promise((resolve) => { fail = resolve; }).then(() => { throw new RangeError("late"); });
+      export default define({ async onLoad() { fail(); await sleep(20); } });
+    """)
+    with pytest.raises(RunFailed, match="RangeError: late"):
+        harness(straying).session()
+    harness(straying).session()
 
 
 @pytest.mark.parametrize(

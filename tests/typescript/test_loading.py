@@ -1,15 +1,19 @@
 """Finding Node and a plug. Whatever is missing, the message says what to do."""
 
 import json
+import re
+import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
 from plugstate import RunFailed
 from plugstate._config.blaise import open_setup
 from plugstate._node.peer import PROTOCOL
-from tests.typescript.support import PACKAGE, harness, values
+from tests.typescript.support import PACKAGE, harness, npm, values, wait_for
 
 
 def refusal(folder, use):
@@ -60,7 +64,7 @@ def test_both_packages_are_of_one_release():
     version = json.loads((PACKAGE / "package.json").read_text())["version"]
     assert f'\nversion = "{version}"\n' in (PACKAGE.parent / "pyproject.toml").read_text()
     for user in ("docs/typescript.md", "examples/task-queue/package.json"):
-        assert f"dist/plugstate-{version}.tgz" in (PACKAGE.parent / user).read_text()
+        assert f"plugstate-{version}.tgz" in (PACKAGE.parent / user).read_text()
     assert f"PROTOCOL = {PROTOCOL};" in (PACKAGE / "src/bridge/peer.ts").read_text()
 
 
@@ -78,6 +82,11 @@ def test_the_lock_file_names_no_registry():
         ("export const other = 1;", ["exports no plug. Add `export default definePlug("]),
         ("export default { name: '' };", ["The plug name ''"]),
         ("export default { name: 'a', onTearDown() {} };", ["onTearDown is not a hook"]),
+        (
+            "Promise.reject(URIError('no')); export const name = 'a';",
+            ["URIError: no (vm.ts:1)"],
+        ),
+        ("await Promise.reject(URIError('no'));", ["URIError: no (vm.ts:1)"]),
         ("\n\nnull.a;", ["TypeError: Cannot read", "(vm.ts:3)"]),
     ],
 )
@@ -86,6 +95,59 @@ def test_a_plug_that_cannot_load_is_refused_with_the_cause(project, source, word
     message = refusal(project.folder, "./vm.ts")
     assert [each for each in words if each not in message] == []
     assert "\n" not in message
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("tsconfig", "specifier"),
+    [
+        ('{ /* a comment */ "compilerOptions": {"paths": {"@lib/*": ["./lib/*"]}}}', "@lib/name"),
+        ('{"extends": "./base.json"}', "@lib/name.js"),
+        ('{"extends": "@only/for-developers"}', "./lib/name"),
+    ],
+)
+def test_an_import_follows_the_nearest_tsconfig(project, tsconfig, specifier):
+    (project.folder / "infra/lib").mkdir(parents=True)
+    project.write("infra/tsconfig.json", tsconfig)
+    project.write("infra/base.json", '{"compilerOptions": {"paths": {"@lib/*": ["./lib/*"]}}}')
+    project.write("infra/lib/name.ts", "export const name: string = 'found';")
+    project.write("infra/vm.ts", f"import {{ name }} from '{specifier}'; export default {{ name }}")
+    project.setup({"use": "./infra/vm.ts"})
+    with open_setup(project.folder / "blaise.yml") as [entry]:
+        assert entry.plug.name == "found"
+
+
+@pytest.mark.slow
+def test_the_alias_that_the_error_suggests_makes_the_specs_import_work(project, installed):
+    source = "import { definePlug } from '@blaiseagent/runner'; export default definePlug"
+    project.write("vm.ts", source + "({ name: 'found' });")
+    [command] = re.findall(r"`npm (.*?)`", refusal(project.folder, "./vm.ts"))
+
+    shutil.rmtree(project.folder / "node_modules")
+    project.write("package.json", "{}")
+    for file in [*installed.glob("*.tgz"), installed / ".npmrc"]:
+        shutil.copy(file, project.folder)
+    npm(project.folder, *command.split(), "--prefer-offline")
+
+    with open_setup(project.folder / "blaise.yml") as [entry]:
+        assert entry.plug.name == "found"
+
+
+@pytest.mark.slow
+def test_an_on_list_that_blocks_node_holds_up_no_other_and_ends_with_the_audit(project):
+    project.plug("""inputs: z.any(), onList({ blocks, file }) {
+      if (blocks) for (writeFileSync(file, String(process.pid)); ; );
+      return ["vm_1"];
+    }""")
+    file = project.folder / "pid"
+    stuck = {"id": "stuck", "use": "./vm.ts", "with": {"blocks": True, "file": str(file)}}
+    project.setup(stuck, {"id": "vm", "use": "./vm.ts"})
+    with ThreadPoolExecutor() as pool, open_setup(project.folder / "blaise.yml") as [stuck, other]:
+        listing = pool.submit(stuck.plug._hooks["on_list"], stuck.inputs)
+        wait_for(lambda: file.exists() and file.read_text())
+        assert [each.resource for each in harness(other.plug).audit()] == ["vm_1"]
+    assert listing.exception()
+    assert not psutil.pid_exists(int(file.read_text()))
 
 
 @pytest.mark.slow

@@ -1,46 +1,73 @@
 /** The runner's Node child: `node host.js DESCRIPTOR FOLDER`, with the folder of blaise.yml. */
 
-import { AsyncLocalStorage } from "node:async_hooks";
 import { Socket } from "node:net";
+import { constants } from "node:os";
 import { describeError } from "./bridge/errors.js";
-import type { ActivePlug } from "./bridge/hooks.js";
-import { plugLoader } from "./bridge/loading.js";
+import { loadPlug } from "./bridge/loading.js";
 import { Peer, PROTOCOL } from "./bridge/peer.js";
 import { servePlugs } from "./bridge/serve.js";
+import { owners, PlugFile } from "./bridge/strays.js";
+import type { AnyPlug } from "./plug.js";
 
-const PATIENCE_MS = 1000;
+/** How long a stopped hook may take to end before the user is told what the run waits for. */
+const NOTICE_DELAY_MS = 1000;
+const SIGNALS_FOR_THE_RUNNER =
+  "SIGINT SIGTERM SIGHUP SIGQUIT SIGUSR1 SIGUSR2 SIGALRM SIGVTALRM SIGIO SIGPWR SIGSTKFLT";
+
+// Node is in the runner's process group, so it gets Ctrl-C too. The runner decides when it ends.
+for (const signal of SIGNALS_FOR_THE_RUNNER.split(" ")) {
+  if (signal in constants.signals) process.on(signal, () => {});
+}
 
 const [descriptor, folder = "."] = process.argv.splice(2);
 const peer = new Peer(new Socket({ fd: Number(descriptor) }));
-const current = new AsyncLocalStorage<ActivePlug>();
+const imported = new Map<string, { file: PlugFile; plug: Promise<AnyPlug> }>();
 
-peer.answer("hello", () => ({ protocol: PROTOCOL }));
-servePlugs(peer, plugLoader(folder), async (plug, request) => {
-  let notice: NodeJS.Timeout | undefined;
-  const text = `waiting for ${request.hook} of "${plug.name}" to end. A second signal stops at once.`;
-  const announce = () => {
-    notice = setTimeout(() => say(text), PATIENCE_MS);
+function importOnce(specifier: string) {
+  const file = new PlugFile();
+  const found = imported.get(specifier) ?? {
+    file,
+    plug: file.runOrFail(() => loadPlug(specifier, folder)),
   };
-  plug.signal.addEventListener("abort", announce);
-  try {
-    return await current.run(plug, () => plug.run(request));
-  } finally {
-    plug.signal.removeEventListener("abort", announce);
-    clearTimeout(notice);
-  }
+  imported.set(specifier, found);
+  return found;
+}
+
+peer.answer("hello", ({ revision = 0 }: { revision?: number }) => {
+  peer.revision = revision;
+  return { protocol: PROTOCOL };
+});
+
+servePlugs(peer, {
+  find: (specifier) => importOnce(specifier).plug,
+  aroundList: (specifier, list) => importOnce(specifier).file.runOrFail(list),
+  async aroundHook(request, plug, callHook) {
+    let notice: NodeJS.Timeout | undefined;
+    const announce = () => {
+      const hook = `${request.hook} of "${plug.name}"`;
+      const text = `waiting for ${hook} to end. A second signal stops at once.`;
+      notice = setTimeout(() => say(text), NOTICE_DELAY_MS);
+    };
+    plug.signal.addEventListener("abort", announce);
+    try {
+      return await importOnce(request.plug).file.use(plug, () => owners.run(plug, callHook));
+    } finally {
+      plug.signal.removeEventListener("abort", announce);
+      clearTimeout(notice);
+    }
+  },
 });
 
 function say(text: string): void {
   console.error(`plugstate: ${text}`);
 }
 
-// Node would exit, and with it the creates of every other run in this process.
 for (const event of ["uncaughtException", "unhandledRejection"] as const) {
   process.on(event, (error: unknown) => {
     // Without its message, which may hold a stored value.
     const { name, place } = describeError(error);
     say(`nothing caught a plug's ${name}${place ? ` (${place})` : ""}.`);
-    current.getStore()?.strayed(error);
+    owners.getStore()?.strayed(error);
   });
 }
 
@@ -50,6 +77,4 @@ for (const stream of [process.stdout, process.stderr]) {
   stream.on("error", () => {}); // A closed pipe must not fail a plug that logs before its `set`.
 }
 
-// A supervisor may signal every process of a job. The runner decides when this one ends.
-for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => {});
 void peer.closed.then(() => process.exit());

@@ -1,5 +1,6 @@
 /** Declaring a plug, and what its hooks are given. */
 
+import { types } from "node:util";
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 
 /** An earlier run's `creating()` that never reached its `set`: the resource may exist. */
@@ -19,7 +20,10 @@ export interface InterruptedCreate {
  * a transform.
  */
 export interface Persisted<State, Stored = State> {
-  /** The stored value, or `undefined`. Changing it in place stores nothing: call `set`. */
+  /**
+   * The stored value, or `undefined`. It follows a `set` or a `clear` at once, and goes back if
+   * that fails. Changing it in place stores nothing: call `set`.
+   */
   readonly value: State | undefined;
   readonly exists: boolean;
   /** Once the plug has read this, its next `set` or `clear` resolves the interrupted create. */
@@ -56,17 +60,22 @@ export type Taken<S extends Schema> = S extends StandardSchemaV1
 type Given<S extends Schema, Otherwise> = S extends StandardSchemaV1
   ? StandardSchemaV1.InferOutput<S>
   : Otherwise;
+type KeysOf<T> = unknown extends T ? string : T extends unknown ? keyof T & string : never;
 type ContextOf<I extends Schema, S extends Schema> = Context<
   Given<I, undefined>,
   Given<S, never>,
   Taken<S>
 >;
 
+type Ids = Iterable<string> | AsyncIterable<string>;
+
 export interface Plug<I extends Schema = Schema, S extends Schema = Schema> {
   /** Part of its record's key: a plug with another name is never handed that record. */
   readonly name: string;
   /** The schema of the entry's `with`. */
   readonly inputs?: I;
+  /** The inputs that are credentials. They get no digest, so rotating one is no change. */
+  readonly secretInputs?: readonly KeysOf<Taken<I>>[];
   /** The schema of the value that it stores. */
   readonly persisted?: S;
   /** Runs after every plug's state is loaded, in session and teardown runs alike. */
@@ -80,19 +89,46 @@ export interface Plug<I extends Schema = Schema, S extends Schema = Schema> {
   onSession?(ctx: ContextOf<I, S>, next: Next): Promise<void>;
   /** Removes what the plug created. If every plug's succeeds, their records are deleted. */
   onTeardown?(ctx: ContextOf<I, S>, next: Next): Promise<void>;
+  /**
+   * For `plugstate audit`: the id of each resource that this plug made under these inputs, in any
+   * session, and that exists now. It may be a generator.
+   */
+  onList?(inputs: Given<I, undefined>): Ids | Promise<Ids>;
 }
 
 /** A plug whose types are not known. */
 // biome-ignore lint/suspicious/noExplicitAny: no narrower type admits every plug.
 export type AnyPlug = Plug<any, any>;
 
-export const HOOKS = ["onLoad", "onMigrate", "onSession", "onTeardown"] as const;
+export const HOOKS = ["onLoad", "onMigrate", "onSession", "onTeardown", "onList"] as const;
 export type HookName = (typeof HOOKS)[number];
 
+type DeepReadonly<T> = T extends object
+  ? T extends (infer Item)[]
+    ? Item[] extends T
+      ? readonly DeepReadonly<Item>[] // Mapping an array would never end for a recursive type.
+      : ReadonlyParts<T>
+    : ReadonlyParts<T>
+  : T;
+type ReadonlyParts<T> = { readonly [Key in keyof T]: DeepReadonly<T[Key]> };
+
+interface Declaration<I extends Schema, S extends Schema, Migrated>
+  extends Omit<Plug<I, S>, "onMigrate"> {
+  /** Runs when the stored value no longer validates. Gives its new form; `undefined` drops it. */
+  onMigrate?(
+    ctx: ContextOf<I, S>,
+    stored: unknown,
+  ): Migrated | undefined | Promise<Migrated | undefined>;
+}
+
 /** Checks a plug, and infers its inputs and state from any Standard Schema, such as zod's. */
-export function definePlug<I extends Schema = undefined, S extends Schema = undefined>(
-  plug: Plug<I, S>,
-): Plug<I, S> {
+export function definePlug<
+  I extends Schema = undefined,
+  S extends Schema = undefined,
+  // Without `const`, a migration's `{ version: 2 }` has the type `{ version: number }`.
+  const Migrated extends Taken<S> | DeepReadonly<Taken<S>> = Taken<S>,
+>(declared: Declaration<I, S, Migrated>): Plug<I, S> {
+  const plug = declared as Plug<I, S>;
   if (typeof plug?.name !== "string") {
     throw new TypeError('A plug needs a name: definePlug({ name: "its/name", ... })');
   }
@@ -112,9 +148,17 @@ function findProblem(plug: AnyPlug): string | undefined {
     if (!HOOKS.includes(key as HookName)) {
       return `${key} is not a hook. The hooks are ${HOOKS.join(", ")}`;
     }
-    if (hook !== undefined && !/^(Async)?Function$/.test(hook?.constructor?.name)) {
+    if (hook !== undefined && typeof hook !== "function") return `${key} must be a function`;
+    if (key !== "onList" && types.isGeneratorFunction(hook)) {
       return `${key} must be a function, and not a generator`;
     }
+  }
+  const { secretInputs = [] } = plug;
+  if (!Array.isArray(secretInputs) || secretInputs.some((name) => typeof name !== "string")) {
+    return 'secretInputs must be an array of names, such as ["token"]';
+  }
+  if (secretInputs.length > 0 && !plug.inputs) {
+    return "secretInputs names an input, but the plug declares no inputs";
   }
   if (plug.onMigrate && !plug.persisted) {
     return "onMigrate would never run, as the plug declares no persisted";

@@ -8,7 +8,7 @@ import { servePlugs } from "./bridge/serve.js";
 import { Python } from "./harness/python.js";
 import { type MemoryStateStore, type StateRecord, Store } from "./harness/store.js";
 import type { AnyPlug, Plug, Schema, Taken } from "./plug.js";
-import { spell } from "./values/json.js";
+import { convert } from "./values/converting.js";
 
 export type { MemoryStateStore, StateRecord };
 
@@ -31,11 +31,24 @@ export interface RunResult {
   readonly warnings: readonly string[];
 }
 
+/** A line of `plugstate audit --json`. */
+export interface Finding {
+  readonly state: "unrecorded" | "missing" | "undecided";
+  /** The entry's id. */
+  readonly id: string;
+  readonly plug: string;
+  /** The id that `onList` gave. A `missing` finding has `sessionId` in its place. */
+  readonly resource?: string;
+  readonly sessionId?: string;
+}
+
 /** A run that fails rejects with an error named `RunFailed`, whose `cause` is what the plug threw. */
 export interface PlugHarness {
   readonly store: MemoryStateStore;
   session(options?: { strict?: boolean }): Promise<RunResult>;
   teardown(options?: { strict?: boolean }): Promise<RunResult>;
+  /** Compares the plug's `onList` with the store, and changes nothing. */
+  audit(): Promise<Finding[]>;
 }
 
 /** One session's state, starting with `records`. */
@@ -53,8 +66,9 @@ export function createPlugHarness<I extends Schema, S extends Schema>(
   const entry = { ...options, plug, store };
   return {
     store,
-    session: (settings = {}) => carryOut({ ...entry }, "session", settings),
-    teardown: (settings = {}) => carryOut({ ...entry }, "teardown", settings),
+    session: (options = {}) => carryOut({ ...entry }, "run", { kind: "session", options }),
+    teardown: (options = {}) => carryOut({ ...entry }, "run", { kind: "teardown", options }),
+    audit: () => carryOut({ ...entry }, "audit", {}),
   };
 }
 
@@ -69,18 +83,17 @@ const runs = new Map<string, Run>();
 let runsBegun = 0;
 let runner: Python | undefined;
 
-async function carryOut(run: Run, kind: string, options: object): Promise<RunResult> {
+async function carryOut<Result>(run: Run, method: string, params: object): Promise<Result> {
   runner ??= startRunner();
   const key = String(++runsBegun);
   runs.set(key, run);
   try {
-    return await runner.call("run", {
+    return await runner.call(method, {
+      ...params,
       plug: key,
-      kind,
-      options,
       id: run.id,
       store: run.store.describe(),
-      inputs: spell(run.inputs)?.json,
+      inputs: convert(run.inputs).json,
       movedFrom: run.movedFrom,
       sessionId: run.sessionId ?? "test-session",
       env: process.env,
@@ -96,11 +109,11 @@ async function carryOut(run: Run, kind: string, options: object): Promise<RunRes
 function startRunner(): Python {
   const python = new Python();
   const find = (key: string) => runs.get(key) as Run;
-  servePlugs(
-    python.peer,
-    (key) => find(key).plug,
-    (plug, request) => keepingError(find(request.plug), () => plug.run(request)),
-  );
+  servePlugs(python.peer, {
+    find: (key) => find(key).plug,
+    aroundHook: (request, _plug, callHook) => keepingError(find(request.plug), callHook),
+    aroundList: (key, list) => keepingError(find(key), list),
+  });
   python.peer.answer("agent", async ({ plug, env }: { plug: string; env: Env }) => {
     const run = find(plug);
     await run.store.refresh(python);

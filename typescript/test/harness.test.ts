@@ -113,6 +113,35 @@ test("a run does not wait for faked timers", async () => {
   expect((await createPlugHarness(vm, { id: "vm" }).session()).env.VM).toBe("vm_east");
 });
 
+test("an audit names what only the provider has, and what only the store has", async () => {
+  const listing = definePlug({
+    ...vm,
+    async *onList({ region }) {
+      yield `leaked_${region}`;
+    },
+  });
+  const harness = createPlugHarness(listing, { id: "vm", sessionId: "s" });
+  const unrecorded = { state: "unrecorded", id: "vm", plug: "t/vm", resource: "leaked_east" };
+  expect(await harness.audit()).toStrictEqual([unrecorded]);
+
+  await harness.session();
+  const emptied = definePlug({ ...vm, onList: () => [] });
+  const options = { id: "vm", sessionId: "s", store: harness.store };
+  expect(await createPlugHarness(emptied, options).audit()).toStrictEqual([
+    { state: "missing", id: "vm", plug: "t/vm", sessionId: "s" },
+  ]);
+});
+
+test.each([
+  [undefined, "onList"],
+  [() => Promise.reject(new Error("no access")), "onList raised Error: no access"],
+  [() => "vm_1", "a single string"],
+  [() => ({ ids: ["vm_1"] }), "onList must return an array"],
+])("an audit without a list of ids fails: %#", async (onList, message) => {
+  const harness = createPlugHarness({ ...vm, onList } as typeof vm, { id: "vm" });
+  await expect(harness.audit()).rejects.toThrow(message);
+});
+
 function runInNode(env: object): string {
   const program = `import { createPlugHarness } from "plugstate/testing";
     await createPlugHarness({ name: "p" }).session().then(() => "ran", String).then(console.log)`;

@@ -1,6 +1,6 @@
 /** tsc checks the types here, and fails on an expected error that does not occur. */
 
-import { definePlug } from "plugstate";
+import { definePlug, type Plug } from "plugstate";
 import { createPlugHarness } from "plugstate/testing";
 import * as v from "valibot";
 import { expect, expectTypeOf, test } from "vitest";
@@ -44,11 +44,38 @@ definePlug({
   },
 });
 
+const versioned = definePlug({
+  name: "versioned",
+  inputs: z.object({ token: z.string() }),
+  secretInputs: ["token"],
+  persisted: z.object({ version: z.literal(2), disks: z.array(z.enum(["ssd"])), more: z.json() }),
+  onMigrate: async (_ctx, stored) => (stored ? { version: 2, disks: ["ssd"], more: 1 } : undefined),
+  async *onList(inputs) {
+    expectTypeOf(inputs).toEqualTypeOf<{ token: string }>();
+    yield "vm_1";
+  },
+});
+expectTypeOf(versioned).toExtend<Plug>();
+
+definePlug({
+  name: "mistaken",
+  inputs: z.object({ token: z.string() }),
+  // @ts-expect-error: it is no input.
+  secretInputs: ["tokn"],
+  persisted: z.object({ version: z.literal(2) }),
+  // @ts-expect-error: it is another version.
+  onMigrate: () => ({ version: 3 }),
+  // @ts-expect-error: an id is a string.
+  onList: () => [1],
+});
+
 test.each([
   [{ name: undefined }, "needs a name"],
   [{ persisted: { vm: z.string() } }, "persisted is not a Standard Schema"],
   [{ onTearDown() {} }, "onTearDown is not a hook"],
   [{ *onSession() {} }, "not a generator"],
+  [{ secretInputs: "token" }, "secretInputs must be an array"],
+  [{ secretInputs: ["token"] }, "declares no inputs"],
   [{ onMigrate() {} }, "onMigrate would never run"],
 ])("a plug that cannot work is refused as it is declared: %#", (parts, message) => {
   expect(() => definePlug({ name: "p", ...parts } as never)).toThrow(message);

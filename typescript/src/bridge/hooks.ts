@@ -2,8 +2,9 @@
 
 import { promises as timers } from "node:timers";
 import type { AnyPlug, Context, HookName } from "../plug.js";
-import { type Json, spell } from "../values/json.js";
+import type { Json } from "../values/json.js";
 import { judgeGiven, type Verdict } from "../values/state.js";
+import { run } from "../values/steps.js";
 import { parse } from "../values/validation.js";
 import { RunnerError, type Thrown } from "./errors.js";
 import type { Peer } from "./peer.js";
@@ -15,7 +16,7 @@ type Env = Record<string, string>;
 export interface HookRequest {
   plug: string;
   context: number;
-  hook: HookName;
+  hook: Exclude<HookName, "onList">;
   sessionId: string;
   inputs: Json;
   env: Env;
@@ -29,7 +30,7 @@ interface HookResult {
   migrated: Verdict | undefined;
 }
 
-// Taken now, as a test may fake the timers later.
+// Read at import, because a test may replace the timers with fake ones later.
 const { setImmediate } = timers;
 
 /** After an error that nothing caught, a hook may never end. It gets this long to store an id. */
@@ -44,7 +45,8 @@ class NotAwaited extends Error {
 export class ActivePlug {
   readonly #record: RecordCopy;
   readonly #plug: AnyPlug;
-  readonly #call: <Value>(method: string, params: object) => Promise<Value>;
+  readonly #peer: Peer;
+  readonly #context: number;
   readonly #stop = new AbortController();
   readonly #agent: { env: Env } = { env: {} };
   #ctx: Context<unknown, unknown> | undefined;
@@ -54,8 +56,9 @@ export class ActivePlug {
 
   constructor(plug: AnyPlug, context: number, peer: Peer) {
     this.#plug = plug;
-    this.#call = (method, params) => peer.call(method, { context, ...params });
-    this.#record = new RecordCopy(plug.persisted, this.#call);
+    this.#peer = peer;
+    this.#context = context;
+    this.#record = new RecordCopy(plug.persisted, peer, context);
     // The runner has one environment, so a plug must change this one and not replace it.
     Object.freeze(this.#agent);
   }
@@ -98,7 +101,7 @@ export class ActivePlug {
 
   async #run(request: HookRequest): Promise<HookResult> {
     this.#ctx ??= {
-      inputs: this.#plug.inputs && (await parse(this.#plug.inputs, request.inputs)),
+      inputs: this.#plug.inputs && (await run(parse(this.#plug.inputs, request.inputs))),
       persisted: this.#record.persisted,
       session: { id: request.sessionId },
       agent: this.#agent,
@@ -121,7 +124,8 @@ export class ActivePlug {
     const plug = this.#plug;
     if (hook === "onMigrate") {
       const value = await plug.onMigrate?.(ctx, stored);
-      return value === undefined ? undefined : judgeGiven(plug.persisted, spell(value));
+      if (value === undefined) return undefined;
+      return this.#peer.sendable((await run(judgeGiven(plug.persisted, value))).verdict);
     }
     await (hook === "onLoad" ? plug.onLoad?.(ctx) : this.#wrap(ctx, hook));
     return undefined;
@@ -136,7 +140,8 @@ export class ActivePlug {
       await this.#record.finishWrites();
       this.#checkStray();
       if (returned) throw new NotAwaited();
-      this.#adoptEnv(await this.#call("next", { env: this.#sendableEnv() }));
+      const params = { context: this.#context, env: this.#sendableEnv() };
+      this.#adoptEnv(await this.#peer.call("next", params));
     };
     const next = () => {
       const call = Watched.of(runTheRest());
@@ -156,7 +161,7 @@ export class ActivePlug {
     Object.assign(this.#agent.env, env);
   }
 
-  /** A value that is not a string is passed on as one that the runner refuses by name. */
+  /** A value that JSON cannot carry is sent as null, so that the runner names its variable. */
   #sendableEnv(): Env {
     const sendable = (value: unknown) => (/string|number/.test(typeof value) ? value : null);
     const entries = Object.entries(this.#agent.env).map(([name, value]) => [name, sendable(value)]);

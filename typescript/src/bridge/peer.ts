@@ -11,6 +11,7 @@ import {
   JSONRPCServer,
   JSONRPCServerAndClient,
 } from "json-rpc-2.0";
+import type { Verdict } from "../values/state.js";
 import { describeError, RunnerError } from "./errors.js";
 
 /** Both sides must have the same. Raise it with any change that the other would misread. */
@@ -21,6 +22,8 @@ const ENDED = "The Python runner has ended.";
 
 export class Peer {
   readonly closed: Promise<void>;
+  /** How many additions to the protocol the runner knows. `_node/peer.py` lists them. */
+  revision = 0;
   readonly #rpc: JSONRPCServerAndClient;
 
   constructor(stream: Duplex) {
@@ -48,6 +51,11 @@ export class Peer {
         throw new JSONRPCErrorException(thrown.name, APPLICATION_ERROR, thrown);
       }
     });
+  }
+
+  /** A runner of release 1.1 fails on a field of a verdict that it does not know. */
+  sendable(verdict: Verdict): Verdict {
+    return this.revision >= 1 ? verdict : { ...verdict, dataKeys: undefined };
   }
 
   async call<Value>(method: string, params: object): Promise<Value> {

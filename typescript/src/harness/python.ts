@@ -34,6 +34,9 @@ export class Python {
     if (this.#calls++ === 0) this.#socket.ref();
     try {
       await this.#ready;
+      if (method === "audit" && this.peer.revision < 1) {
+        throw new Error("Upgrade the Python package plugstate: audit() needs 1.2 or later.");
+      }
       return await this.peer.call(method, params);
     } finally {
       if (--this.#calls === 0) this.#socket.unref();
@@ -41,9 +44,11 @@ export class Python {
   }
 
   async #greet(program: string): Promise<void> {
-    const { protocol } = await this.peer.call<{ protocol: number }>("hello", {}).catch(() => {
+    const greeting = this.peer.call<{ protocol: number; revision?: number }>("hello", {});
+    const { protocol, revision = 0 } = await greeting.catch(() => {
       throw new Error(`The harness could not start plugstate's runner with ${program}. ${ADVICE}`);
     });
+    this.peer.revision = revision;
     if (protocol !== PROTOCOL) {
       throw new Error(
         `The npm package plugstate speaks protocol ${PROTOCOL}, and the Python package of ` +

@@ -1,6 +1,7 @@
 /** JSON values, and places within them. */
 
-export type Json = null | boolean | number | string | Json[] | { [key: string]: Json };
+export type Leaf = null | boolean | number | string;
+export type Json = Leaf | Json[] | { [key: string]: Json };
 export type Path = (string | number)[];
 
 type Branch = Record<string | number, unknown>;
@@ -9,17 +10,44 @@ export function isBranch(value: unknown): value is Branch {
   return typeof value === "object" && value !== null;
 }
 
+export function isObject(value: unknown): value is Record<string, Json> {
+  return isBranch(value) && !Array.isArray(value);
+}
+
 export function valueAt(value: unknown, path: Path): unknown {
   return path.reduce((parent, key) => (isBranch(parent) ? parent[key] : undefined), value);
 }
 
-/** A copy of `value` that has `leaf` at `path`. */
-export function withValueAt(value: unknown, [key, ...rest]: Path, leaf: unknown): unknown {
-  if (key === undefined) return leaf;
-  const child = withValueAt(valueAt(value, [key]), rest, leaf);
-  return Array.isArray(value)
-    ? value.with(Number(key), child)
-    : { ...(value as Branch), [key]: child };
+/** A copy of `value` that has `part` at `path`. */
+export function withValueAt<T>(value: T, [key, ...rest]: Path, part: unknown): T {
+  if (key === undefined) return part as T;
+  const child = withValueAt(valueAt(value, [key]), rest, part);
+  return (Array.isArray(value) ? value.with(Number(key), child) : { ...value, [key]: child }) as T;
+}
+
+export function isWithin(path: Path, outer: Path): boolean {
+  return outer.every((key, index) => key === path[index]);
+}
+
+/** `value` itself and everything inside it, outermost first. */
+export function partsOf(value: Json, path: Path = []): [Path, Json][] {
+  const children = Array.isArray(value)
+    ? [...value.entries()]
+    : Object.entries(isObject(value) ? value : {});
+  return [[path, value], ...children.flatMap(([key, child]) => partsOf(child, [...path, key]))];
+}
+
+export function leavesOf(value: Json): [Path, Leaf][] {
+  return partsOf(value).filter((part): part is [Path, Leaf] => !isBranch(part[1]));
+}
+
+/** Each leaf and each object's key as text, with its path. */
+export function textsOf(value: Json): [Path, string][] {
+  return partsOf(value).flatMap(([path, part]) =>
+    [path.at(-1), isBranch(part) ? undefined : `${part}`]
+      .filter((text) => typeof text === "string")
+      .map((text): [Path, string] => [path, text]),
+  );
 }
 
 /** The keys that an object in `one` has, and the object at the same place in `other` lacks. */
@@ -31,42 +59,4 @@ export function keysOnlyIn(one: unknown, other: unknown, path: Path = []): Path[
   return Object.keys(one).flatMap((key) =>
     Object.hasOwn(other, key) ? keysOnlyIn(one[key], other[key], [...path, key]) : [[...path, key]],
   );
-}
-
-export interface Spelled {
-  original: unknown;
-  json: Json;
-  /** What JSON has no form for, such as a Date or NaN, with the place of its stand-in. */
-  converted: { path: Path; original: unknown }[];
-}
-
-/** As much of `value` as JSON can hold. Nothing, if it is `undefined`. */
-export function spell(value: unknown): Spelled | undefined {
-  const converted: Spelled["converted"] = [];
-  const paths = new Map<unknown, Path>();
-
-  function replace(this: Branch, key: string, plain: unknown): unknown {
-    const parent = paths.get(this);
-    const path = parent ? [...parent, Array.isArray(this) ? Number(key) : key] : [];
-    const isAncestor = paths.get(plain)?.every((step, index) => step === path[index]);
-    const [original, kept] = [this[key], isAncestor ? undefined : standIn(plain)];
-    if (original !== kept) converted.push({ path, original });
-    if (isBranch(kept)) paths.set(kept, path);
-    return kept;
-  }
-
-  try {
-    return { original: value, json: JSON.parse(JSON.stringify(value, replace)), converted };
-  } catch {
-    return undefined;
-  }
-}
-
-/** JSON.stringify would write a Set or a Map as `{}`, and refuse a bigint. */
-function standIn(value: unknown): unknown {
-  if (value instanceof Set) return [...value];
-  if (value instanceof Map) return Object.fromEntries(value);
-  if (typeof value === "bigint") return String(value);
-  if (typeof value === "number" && !Number.isFinite(value)) return null;
-  return typeof value === "function" || typeof value === "symbol" ? undefined : value;
 }

@@ -1,92 +1,147 @@
 /**
- * What a Standard Schema does with a value. The standard has only `validate`, so a schema's
- * defaults and the keys that it strips are found by trying it.
+ * Validating JSON by a Standard Schema.
+ *
+ * JSON holds a Date or a bigint as text, which `z.date()` refuses. That would fail a `set` after
+ * its create. So such a text is revived, which means turned back, where the schema needs that.
  */
 
-import { isDeepStrictEqual } from "node:util";
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import { type Json, keysOnlyIn, type Path, spell, valueAt, withValueAt } from "./json.js";
+import { toJson } from "./converting.js";
+import { pathOf, pathsIn } from "./issues.js";
+import { isWithin, type Json, leavesOf, type Path, textsOf, withValueAt } from "./json.js";
+import { resultOf, type Steps, unlessItThrows } from "./steps.js";
 
-/** Fits no type, and makes a coercion throw. */
-const JUNK = Object.freeze(Object.create(null));
+export type Result = StandardSchemaV1.Result<unknown>;
 
-/** On a copy, since a schema's own code may change what it is given. */
-export function validate(schema: StandardSchemaV1, value: Json) {
-  return validateWithDates(schema, structuredClone(value));
+/** A text that may stand for a Date or a bigint. */
+interface Revivable {
+  path: Path;
+  text: string;
+  revived: Date | bigint;
 }
 
-/** JSON holds a Date as text. Refusing it for `z.date()` would fail a `set` after its create. */
-async function validateWithDates(schema: StandardSchemaV1, value: unknown) {
-  const result = await schema["~standard"].validate(value);
-  let revived = value;
-  for (const issue of result.issues ?? []) {
-    const text = valueAt(value, pathOf(issue));
-    const wantsDate = /^date$/i.test(String(valueAt(issue, ["expected"])));
-    if (wantsDate && typeof text === "string" && new Date(text).toJSON() === text) {
-      revived = withValueAt(revived, pathOf(issue), new Date(text));
-    }
+interface Attempt {
+  revived: Revivable[];
+  result: Result;
+}
+
+type Try = (revived: Revivable[]) => Steps<Attempt>;
+
+// These keep the search short for a value that does not fit in any way.
+const MAX_TRIES = 300;
+const MAX_TEXTS_NEAR = 6;
+const MAX_FIELDS_TRIED = 20;
+
+export function* validate(schema: StandardSchemaV1, value: Json): Steps<Result> {
+  function* attempt(revived: Revivable[]): Steps<Attempt> {
+    const given = revived.reduce((sum, each) => withValueAt(sum, each.path, each.revived), value);
+    // On a copy, since a schema's own code may change what it is given.
+    const result = yield* resultOf(schema["~standard"].validate(structuredClone(given)));
+    return { revived, result };
   }
-  return revived === value ? result : await schema["~standard"].validate(revived);
+  const texts = findRevivable(value);
+  const accepted = yield* reviveRefused(attempt, texts);
+  return (yield* reviveReplaced(attempt, texts, accepted)).result;
 }
 
 /** For a value that has been validated before. */
-export async function parse(schema: StandardSchemaV1, value: Json): Promise<unknown> {
-  const result = await validate(schema, value);
+export function* parse(schema: StandardSchemaV1, value: Json): Steps<unknown> {
+  const result = yield* validate(schema, value);
   if (result.issues) throw new TypeError("its schema refused a value that it accepted before");
   return result.value;
 }
 
-export async function gives(schema: StandardSchemaV1, value: Json, output: unknown) {
-  const result = await validate(schema, value);
-  return !result.issues && isDeepStrictEqual(result.value, output);
+/** For a value that the plug never gave. If the schema's own code throws, that is a refusal. */
+export function* tryValue(schema: StandardSchemaV1, value: Json): Steps<Result> {
+  return yield* unlessItThrows(validate(schema, value), { issues: [{ message: "it threw" }] });
 }
 
-/** The keys of `value` that have no effect on `output`. One that a transform reads has. */
-export async function ignoredKeys(schema: StandardSchemaV1, value: Json, output: unknown) {
-  const ignored: Path[] = [];
-  for (const path of keysOnlyIn(value, output)) {
-    if (await ignores(schema, value, path, output)) ignored.push(path);
+function findRevivable(value: Json): Revivable[] {
+  return leavesOf(value).flatMap(([path, text]): Revivable[] => {
+    if (typeof text !== "string") return [];
+    if (/^(0|-?[1-9]\d*)$/.test(text)) return [{ path, text, revived: BigInt(text) }];
+    const isDate = text.endsWith("Z") && new Date(text).toJSON() === text;
+    return isDate ? [{ path, text, revived: new Date(text) }] : [];
+  });
+}
+
+/** Revives each text that an issue names. A library may name the next only after that. */
+function* reviveRefused(attempt: Try, texts: Revivable[]): Steps<Attempt> {
+  let last = yield* attempt([]);
+  for (;;) {
+    const more = without(namedBy(last.result, texts), last.revived);
+    if (more.length === 0) break;
+    last = yield* attempt([...last.revived, ...more]);
   }
-  return ignored;
+  last = yield* searchNearIssues(attempt, texts, last);
+  // So that the issues are about the text that was given, where reviving it did not help.
+  const inVain = namedBy(last.result, last.revived);
+  return inVain.length ? yield* attempt(without(last.revived, inVain)) : last;
 }
 
-/** `value` with the defaults that `output` shows, if it then gives that same output. */
-export async function withDefaults(schema: StandardSchemaV1, value: Json, output: unknown) {
-  const spelled = spell(output)?.json;
-  let filled = value;
-  for (const path of keysOnlyIn(spelled, value)) {
-    // A key that a transform added is no input, so junk there is accepted.
-    if (!(await tryJunk(schema, value, path))) {
-      filled = withValueAt(filled, path, valueAt(spelled, path)) as Json;
+/** One option of a union may want a Date where another wants text, so the issues can mislead. */
+function* searchNearIssues(attempt: Try, texts: Revivable[], first: Attempt): Steps<Attempt> {
+  let [best, tries] = [first, 0];
+  const places = Array.from(first.result.issues ?? [], pathOf);
+  for (const place of places) {
+    const inside = texts.filter(({ path }) => path.length > place.length && isWithin(path, place));
+    const beside = texts.filter(({ path }) => isWithin(path, place.slice(0, -1)));
+    for (const flipped of subsetsOf((inside.length ? inside : beside).slice(0, MAX_TEXTS_NEAR))) {
+      if (++tries > MAX_TRIES || !best.result.issues) return best;
+      const revived = [...without(best.revived, flipped), ...without(flipped, best.revived)];
+      const other = yield* unlessItThrows(attempt(revived), best);
+      if (countIssues(other) < countIssues(best)) {
+        best = other;
+        break;
+      }
     }
   }
-  return filled !== value && (await gives(schema, filled, output)) ? filled : value;
+  return best;
 }
 
-async function ignores(schema: StandardSchemaV1, value: Json, path: Path, output: unknown) {
-  const accepted = await tryJunk(schema, value, path);
-  return accepted !== undefined && isDeepStrictEqual(accepted.value, output);
-}
-
-async function tryJunk(schema: StandardSchemaV1, value: Json, path: Path) {
-  try {
-    const result = await validateWithDates(schema, withValueAt(structuredClone(value), path, JUNK));
-    return result.issues ? undefined : result;
-  } catch {
-    return undefined; // The schema's own code read the junk.
+/** A schema such as `z.date().catch(...)` replaces a text that it refuses, without an issue. */
+function* reviveReplaced(attempt: Try, texts: Revivable[], first: Attempt): Steps<Attempt> {
+  const replacedIn = ({ result }: Attempt) => {
+    if (result.issues || texts.length === 0) return texts;
+    const kept = new Set(textsOf(toJson(result.value)).map(([, text]) => text));
+    return texts.filter(({ text }) => !kept.has(text));
+  };
+  let best = first;
+  const replaced = first.result.issues ? [] : without(replacedIn(first), first.revived);
+  for (const group of groupsOf(replaced)) {
+    const other = yield* unlessItThrows(attempt([...best.revived, ...group]), best);
+    if (replacedIn(other).length < replacedIn(best).length) best = other;
   }
+  return best;
 }
 
-export function pathOf(issue: StandardSchemaV1.Issue): Path {
-  return (issue.path ?? [])
-    .map((segment) => (typeof segment === "object" ? segment.key : segment))
-    .map((key) => (typeof key === "number" ? key : String(key)));
+/** Texts that may have to be revived together: all, all dates, and those of each field. */
+function groupsOf(texts: Revivable[]): Revivable[][] {
+  const fieldOf = ({ path }: Revivable) => path.findLast((key) => typeof key === "string");
+  const fields = [...new Set(texts.map(fieldOf))].slice(0, MAX_FIELDS_TRIED);
+  return [
+    texts,
+    texts.filter(({ revived }) => revived instanceof Date),
+    ...fields.map((field) => texts.filter((text) => fieldOf(text) === field)),
+  ].filter((group, index) => group.length > 0 && (index === 0 || group.length < texts.length));
 }
 
-/** What is wrong, without the issue's message, which may quote the value. */
-export function kindOf(issue: StandardSchemaV1.Issue, value: Json): string {
-  if (valueAt(value, pathOf(issue)) === undefined) return "missing";
-  // zod and ArkType give a code, and valibot a type.
-  const { code, type } = issue as { code?: unknown; type?: unknown };
-  return String(code ?? (type ? `invalid ${type}` : "invalid"));
+function namedBy(result: Result, texts: Revivable[]): Revivable[] {
+  const paths = Array.from(result.issues ?? []).flatMap((issue) => pathsIn(issue));
+  const named = new Set(paths.map((path) => path.join("\0")));
+  return texts.filter(({ path }) => named.has(path.join("\0")));
+}
+
+function countIssues({ result }: Attempt): number {
+  return result.issues?.length ?? 0;
+}
+
+function without<T>(items: T[], unwanted: T[]): T[] {
+  return items.filter((item) => !unwanted.includes(item));
+}
+
+/** Smallest first, and without the empty one. */
+function subsetsOf<T>(items: T[]): T[][] {
+  const all = items.reduce<T[][]>((sets, item) => sets.flatMap((s) => [s, [...s, item]]), [[]]);
+  return all.sort((one, other) => one.length - other.length).slice(1);
 }
