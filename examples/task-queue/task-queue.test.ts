@@ -34,3 +34,13 @@ test("a queue of the first version is removed from its own region", async () => 
 
   expect(await listQueues("south")).toEqual([]);
 });
+
+test("an audit finds a queue that no record holds", async () => {
+  const harness = createPlugHarness(taskQueue, entry);
+  await harness.session();
+  expect(await harness.audit()).toEqual([]);
+
+  const leaked = await createQueue("north", "lost");
+
+  expect(await harness.audit()).toMatchObject([{ state: "unrecorded", resource: leaked }]);
+});

@@ -1,5 +1,6 @@
 """The packed package as a user installs it: its own tests, its types, the example and the guide."""
 
+import json
 import shutil
 
 import pytest
@@ -31,7 +32,7 @@ def test_the_package_and_the_example_pass_their_tests_and_tsc(folder):
     shutil.copytree(ROOT / "examples/task-queue", folder / "example", ignore=LEFT_OVER)
     check_types(folder)
     output = npm(folder, "exec", "--no", "--", "vitest", "run", "--testTimeout=60000", NO_COLOR="1")
-    assert "Test Files  3 passed (3)" in output
+    assert "Test Files  4 passed (4)" in output
 
 
 def test_the_example_works_through_every_command_that_loads_plugs(project):
@@ -43,6 +44,9 @@ def test_the_example_works_through_every_command_that_loads_plugs(project):
     assert project.run("run --session a -- printenv TASK_QUEUE").out.startswith(f"{queues}/a@")
 
     project.run("check --all")
+    (queues / "leaked").mkdir()
+    assert json.loads(project.run("audit --json", status=1).out)["resource"] == "leaked"
+    (queues / "leaked").rmdir()
     project.run("teardown --session a")
     assert len(list(queues.iterdir())) == 2
     project.run("reap --idle 1s --yes")

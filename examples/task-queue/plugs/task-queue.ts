@@ -2,7 +2,7 @@
 
 import { definePlug } from "plugstate";
 import { z } from "zod";
-import { createQueue, deleteQueue, findQueue, queuePath } from "./queues";
+import { createQueue, deleteQueue, findQueue, listQueues, queuePath } from "./queues";
 
 export default definePlug({
   name: "example/task-queue",
@@ -45,4 +45,7 @@ export default definePlug({
       }
     }
   },
+
+  /** For `plugstate audit`. Every queue of a region is this plug's. */
+  onList: ({ region }) => listQueues(region),
 });
