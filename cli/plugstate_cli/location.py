@@ -45,7 +45,7 @@ class Location(NamedTuple):
 
 
 def locate(data: Path | None, file: Path | None, *, may_make: bool) -> Location:
-    """The path is absolute, so it holds when a plug or COMMAND changes folder."""
+    """The path is absolute, so it stays right when a plug or COMMAND changes folder."""
     refusal = None
     if data is None and os.environ.get(URL_VARIABLE) == "":
         refusal = (
@@ -63,8 +63,8 @@ def locate(data: Path | None, file: Path | None, *, may_make: bool) -> Location:
         raise PlugstateError(f"Cannot find the data folder: {error}. Give --data.") from error
 
 
-def project_folder(flags: Sequence[str]) -> Path | None:
-    """The folder in which a suggested command finds its blaise.yml. `flags` pick the stack.
+def project_folder(flags: Sequence[str], file: str = "blaise.yml") -> Path | None:
+    """The folder in which a suggested command finds `file`. `flags` pick the stack.
 
     That is the folder of a local stack in its default place, or else the working folder.
     """
@@ -72,7 +72,7 @@ def project_folder(flags: Sequence[str]) -> Path | None:
     match flags:
         case ["--data", data] if Path(data).name == DEFAULT_NAME:
             folders.insert(0, Path(data).parent)
-    return next((each.absolute() for each in folders if (each / "blaise.yml").is_file()), None)
+    return next((each.absolute() for each in folders if (each / file).is_file()), None)
 
 
 def _default(file: Path | None) -> Path:

@@ -21,7 +21,7 @@ class Target:
         self.url = url
         self.is_local = transport is not None
         self.flags = flags
-        """What makes another command talk to the same API, from any folder."""
+        """The options that make another command talk to the same API, from any folder."""
         self.service = Service(url, transport, flags)
         self.host = Host(say, warn, STOPPER)
         self._is_paced = False
@@ -54,6 +54,7 @@ def remote_target(url: str) -> Target:
 
 @contextmanager
 def local_target(location: Location) -> Iterator[Target]:
+    # A command at a URL does not load the service.
     from plugstate_cli.local.disk.suspension import postpone_suspension
     from plugstate_cli.local.folder import DataFolder
     from plugstate_cli.local.transport import URL, LocalTransport

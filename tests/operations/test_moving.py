@@ -141,7 +141,7 @@ def test_the_saved_file_of_an_overwrite_is_imported_by_the_commands_that_are_sug
 ):
     service.seed(db="stale")
     saved = save_to_file([], ExportedRecord(session_id="s", id="db", plug="acme/p", value="fresh"))
-    command = saved.partition(": plugstate ")[2]
+    command = saved.command.removeprefix("plugstate ")
 
     refusal = cli(command, status=1).err
     assert stored(service) == {DB: "stale"}

@@ -12,7 +12,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 PLUGSTATE = str(Path(sys.executable).with_name("plugstate"))
-_PATIENCE = 120
+_TIMEOUT_SECONDS = 120
 
 
 def copy_example(folder):
@@ -30,7 +30,7 @@ class Project:
     def run(self, line, *words, status=0, input="", **env):
         """`line` is split as a shell would, and `words` follow as they are."""
         with self.spawn(line, *words, **env) as process:
-            process.out, process.err = process.communicate(input, timeout=_PATIENCE)
+            process.out, process.err = process.communicate(input, timeout=_TIMEOUT_SECONDS)
         assert "Traceback" not in process.err, process.err
         assert process.returncode == status, process.err
         return process

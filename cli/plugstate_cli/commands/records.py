@@ -33,7 +33,7 @@ def history(target: Target, session_id: str, id: str, plug: str | None, as_json:
     """Print the earlier values of a record, newest first.
 
     The record at ID in session S keeps its last five until its teardown. A value that was set aside
-    stays for 30 days, teardown or not.
+    stays for 30 days, even after a teardown.
 
     \b
     Example:

@@ -1,11 +1,12 @@
 """What `import` and `restore` say when they store a value, and when they mark it as maybe deleted.
 
 The mark makes every later run warn, until the record's teardown. So it needs a sign of a teardown,
-while a warning to the operator needs only a reason to doubt.
+while the operator is warned whenever the value may be out of date.
 """
 
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
+from pathlib import PurePosixPath
 
 from plugstate._contract.manifest import RecordName
 from plugstate._contract.wire.exported import ExportedRecord
@@ -32,7 +33,7 @@ def import_follows_teardown(
     return any(line.exported or are_equal(each.value, line.value) for each in removed)
 
 
-def import_is_doubtful(before: SessionView, line: ExportedRecord) -> bool:
+def import_may_be_outdated(before: SessionView, line: ExportedRecord) -> bool:
     """Whether other runs may have deleted the line's resource, or recorded it elsewhere."""
     later_runs = _runs_since(before, line)
     if line.run_id:  # Maintenance runs count, since `teardown --only` is one.
@@ -62,12 +63,18 @@ def side_effects(before: SessionView, name: RecordName, flags: Sequence[str]) ->
         if other.id == name.id and other != name:
             yield f"the {other} is kept, and is now an orphan (replaced)."
     if before.state == "torn_down":
-        folder = project_folder(flags)
-        where = "" if folder else " in the folder of its blaise.yml"
         yield (
             "the session is torn down, so `reap` passes it by. To delete what the record points "
-            f"at, run{where}: {phrases.teardown_command(before.session_id, flags, folder)}"
+            f"at, {_how_to_tear_down(before, flags)}"
         )
+
+
+def _how_to_tear_down(session: SessionView, flags: Sequence[str]) -> str:
+    file = PurePosixPath(session.origin.file).name if session.origin else "blaise.yml"
+    options = flags if file == "blaise.yml" else [*phrases.option("--file", file), *flags]
+    folder = project_folder(flags, file)
+    command = phrases.teardown_command(session.session_id, options, folder)
+    return f"run: {command}" if folder else f"run this in the folder of its {file}: {command}"
 
 
 def _runs_since(before: SessionView, line: ExportedRecord) -> list[RunInfo]:

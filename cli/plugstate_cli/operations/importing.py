@@ -107,8 +107,8 @@ class _SessionImport:
             if fate == "stored":
                 if line.reason is None:
                     yield from bringing_back.side_effects(before, name, flags)
-                if doubt := self._doubt(before, line):
-                    yield f"{doubt}. {bringing_back.CHECK_THE_RESOURCE}"
+                if why := self._why_to_check(before, line):
+                    yield f"{why}. {bringing_back.CHECK_THE_RESOURCE}"
             if fate in ("stored", "already there") and name in creates.keys() - self._resolved:
                 only = ["--interrupted", *flags]
                 yield (
@@ -117,16 +117,16 @@ class _SessionImport:
                     f"run: {orphans_command('forget', self.session_id, *name, only)}"
                 )
 
-    def _doubt(self, before: SessionView, line: ExportedRecord) -> str | None:
+    def _why_to_check(self, before: SessionView, line: ExportedRecord) -> str | None:
         name = name_of(line)
         if name in self._torn_down or line.maybe_deleted:
             return f"the {name} may have been through a teardown"
-        if bringing_back.import_is_doubtful(before, line):
+        if bringing_back.import_may_be_outdated(before, line):
             return f"the session has had other runs since the {name} held this value"
         return None
 
     def _labels(self) -> dict[str, str] | None:
-        """The file's labels, unless the session has its own."""
+        """The labels to set: the file's, unless the session has its own."""
         labels = next((line.labels for line in self._lines.values() if line.labels), None)
         try:
             if labels and self._target.iam.sessions.get(self.session_id).labels:
@@ -137,7 +137,7 @@ class _SessionImport:
         return labels
 
     def _compare(self, state: PlugState, view: SessionView) -> None:
-        """Values are read only if need be, so that a damaged record does not block every import."""
+        """Values are read only for a name that is taken, so a damaged record blocks no other."""
         if taken := self._lines.keys() & by_name(view.records).keys():
             listing = state.list()
             stored = by_name(listing.displaced + listing.records)
@@ -161,7 +161,7 @@ class _SessionImport:
             self._resolved.add(name)
 
     def _mark(self, state: PlugState, view: SessionView) -> None:
-        """Also lines that were there already: an import that was cut short set no marks."""
+        """Lines that were there already are marked too: an import that was killed set no marks."""
         lines = {
             name: line
             for name, line in self._lines.items()

@@ -15,7 +15,7 @@ from plugstate.errors import ApiError, PlugstateError
 from plugstate_cli.operations.naming import name_of
 
 Lines = dict[RecordName, ExportedRecord]
-"""One session's, in the order of the file."""
+"""One session's lines, in the order of the file."""
 
 
 def parse_value(text: str) -> JsonValue:
@@ -48,7 +48,7 @@ def read_lines(file: BinaryIO) -> dict[str, Lines]:
 
 
 def are_equal(one: object, other: object) -> bool:
-    """As JSON, where `1` is not `true`."""
+    """Compares them as JSON, where `1` is not `true`."""
     return json.dumps(one, sort_keys=True) == json.dumps(other, sort_keys=True)
 
 

@@ -101,7 +101,7 @@ def _holdings(
     records, damage = _read(state) if wants_record else ({}, None)
     infos = by_name(view.records) if wants_record else {}
     # An item that someone added to the table by hand is named only by the error that it causes.
-    names = {*infos, *_blamed(damage)} if damage else set(records)
+    names = {*infos, *_named_by(damage)} if damage else set(records)
     reasons = {name_of(each): each.reason for each in view.orphans}
     # A value that another plug set aside there does not make a record's id ambiguous.
     fitting = wanted.among([*names, *creates]) or wanted.among(by_name(set_aside))
@@ -130,7 +130,7 @@ def _read(state: PlugState) -> tuple[dict[RecordName, Record], ApiError | None]:
     return by_name(listing.displaced + listing.records), None
 
 
-def _blamed(damage: ApiError | None) -> list[RecordName]:
+def _named_by(damage: ApiError | None) -> list[RecordName]:
     if damage and "id" in damage.details:
         return [RecordName(damage.details["id"], damage.details["plug"])]
     return []

@@ -84,7 +84,7 @@ def origin(source: "Origin") -> str:
 
 
 def last_outcome(session: "SessionSummary") -> str:
-    """A teardown that did not succeed is named, since it has left resources behind."""
+    """It says "teardown" for one that did not succeed, since that has left resources behind."""
     outcome = session.last_outcome or "active"
     is_named = session.last_kind == "teardown" and outcome != "succeeded"
     return f"teardown {outcome}" if is_named else outcome

@@ -18,6 +18,6 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 def _width(text: str) -> int:
     if text.isascii():
         return len(text)
-    from wcwidth import wcswidth
+    from wcwidth import wcswidth  # It is slow to load, and few tables need it.
 
     return int(wcswidth(text))

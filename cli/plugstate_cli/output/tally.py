@@ -18,7 +18,10 @@ class Tally:
 
     def warn(self, session_id: str, warning: str) -> None:
         """Each warning is said once. The other sessions that have it are named at the end."""
-        sessions = self._sessions_by_warning.setdefault(warning, [])
+        # A command that it suggests may differ in the session's id.
+        text, program, arguments = warning.partition(" plugstate ")
+        words = ("S" if word == session_id else word for word in arguments.split(" "))
+        sessions = self._sessions_by_warning.setdefault(text + program + " ".join(words), [])
         if not sessions:
             warn(f'session "{session_id}": {warning}')
         sessions.append(session_id)

@@ -26,11 +26,11 @@ _debug = False
 
 
 class OutputClosed(BaseException):
-    """Nobody reads standard output any more, as after `| head`. It is no failure to report."""
+    """Nobody reads standard output any more, as after `| head`. No error is printed for it."""
 
 
 def printable(text: str) -> str:
-    """Escaped as JSON does it, so JSON text stays valid and equal."""
+    """Escapes control and format characters as JSON does, so JSON text keeps its meaning."""
     if text.isprintable():
         return text
     return "".join(
