@@ -3,7 +3,7 @@ from contextlib import ExitStack
 import pytest
 
 from plugstate import IamClient
-from plugstate_cli.dashboard import dashboard_view, patience
+from plugstate_cli.dashboard import dashboard_view, timeouts
 from plugstate_cli.local.loopback import LoopbackServer
 from tests.dashboard.pages import Site
 from tests.support.service import URL
@@ -16,10 +16,10 @@ def store():
 
 
 @pytest.fixture(autouse=True)
-def patient(monkeypatch):
+def long_timeouts(monkeypatch):
     """A busy machine is no silent API."""
-    monkeypatch.setattr(patience, "CALL_SECONDS", 120)
-    monkeypatch.setattr(patience, "PAGE_SECONDS", 120)
+    monkeypatch.setattr(timeouts, "CALL_SECONDS", 120)
+    monkeypatch.setattr(timeouts, "PAGE_SECONDS", 120)
 
 
 @pytest.fixture
@@ -34,8 +34,8 @@ def serve(service, calls):
         calls.append(url)
         return service.transport(url, headers, body)
 
-    def serve(flags=(), transport=counted):
-        server = LoopbackServer(dashboard_view(IamClient(URL, transport=transport), flags))
+    def serve(flags=(), transport=counted, url=URL):
+        server = LoopbackServer(dashboard_view(IamClient(url, transport=transport), flags))
         servers.callback(server.close)
         return Site(server.url)
 

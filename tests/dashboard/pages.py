@@ -1,5 +1,6 @@
 """Reading the dashboard's pages over HTTP."""
 
+import subprocess
 from html.parser import HTMLParser
 from xml.etree.ElementTree import TreeBuilder
 
@@ -31,6 +32,11 @@ def exact(element):
 
 def words(element):
     return " ".join(exact(element).split())
+
+
+def as_bash_reads(command):
+    printed = subprocess.check_output(["bash", "-c", f"printf '%s\\n' {command}"], text=True)
+    return printed.split("\n")
 
 
 class Page:

@@ -128,7 +128,8 @@ def test_a_set_aside_value_says_why_and_how_to_see_restore_or_forget_it(service,
 
     page = site.session()
 
-    assert f"a migration dropped it. It is kept until {aside.expires_at:%Y-%m-%d}" in page.text
+    assert "because a migration dropped it" in page.text
+    assert f"It is kept until {aside.expires_at:%Y-%m-%d}" in page.text
     assert page.commands == [
         f"plugstate {command} s db --plug acme/p --revision {aside.revision}"
         for command in ("orphans show", "restore", "orphans forget")

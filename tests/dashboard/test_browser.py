@@ -2,14 +2,14 @@
 
 import re
 import shutil
-import subprocess
 
 import pytest
 from playwright.sync_api import sync_playwright
 
-from plugstate_cli.dashboard import census, listing
+from plugstate_cli.dashboard import reading, selection
 from plugstate_cli.dashboard.query import Query
 from tests.dashboard import sessions
+from tests.dashboard.pages import as_bash_reads
 
 pytestmark = pytest.mark.slow
 
@@ -90,9 +90,9 @@ def page(browser, site):
 @pytest.fixture
 def every_page(service, monkeypatch):
     """Paths that between them show each element, the pager and the notice of a part too."""
-    monkeypatch.setattr(listing, "ROWS_PER_PAGE", 8)
-    monkeypatch.setattr(census, "CALLS_PER_PART", 2)
-    monkeypatch.setattr(census, "MAX_PAGE_SIZE", 6)
+    monkeypatch.setattr(selection, "ROWS_PER_PAGE", 8)
+    monkeypatch.setattr(reading, "CALLS_PER_PART", 2)
+    monkeypatch.setattr(reading, "MAX_PAGE_SIZE", 6)
     long = "W" * 128
     sessions.named_throughout(service, long)
     service.start(long, runId=long.lower())
@@ -130,10 +130,6 @@ def enter(page):
 def copied(page):
     page.keyboard.press("Control+c")
     return page.evaluate("navigator.clipboard.readText()")
-
-
-def as_the_shell_reads(command):
-    return subprocess.check_output(["sh", "-c", f"printf '%s\\n' {command}"], text=True).split("\n")
 
 
 def luminance(colour):
@@ -208,7 +204,7 @@ def test_a_hostile_name_stays_text_from_the_box_to_the_copied_command(service, p
 
     assert page.get_by_role("heading", level=1).text_content() == name
     assert page.locator("script, main img, main b").count() == 0
-    words = as_the_shell_reads(copied(page))
+    words = as_bash_reads(copied(page))
     assert [word.removeprefix("--plug=") for word in words].count(name) == 3
 
 
@@ -228,7 +224,7 @@ def test_a_name_cannot_reorder_its_neighbours(service, page, name):
 
 
 def test_the_browsers_reload_reads_a_long_list_again(service, page, monkeypatch):
-    monkeypatch.setattr(census, "MAX_PAGE_SIZE", 2)
+    monkeypatch.setattr(reading, "MAX_PAGE_SIZE", 2)
     sessions.many(service, 3)
     page.goto("/")
     service.seed("new")
@@ -287,3 +283,14 @@ def test_no_field_hides_a_property_of_its_form_and_each_has_a_name(every_page, p
     for path in every_page:
         page.goto(path)
         assert page.evaluate(BAD_FIELDS) == [], path
+
+
+def test_a_click_on_a_commands_caption_selects_that_command(service, page):
+    sessions.with_orphan(service, "s")
+    page.goto(session_link("s"))
+
+    for box in page.locator(".command:visible").all():
+        box.scroll_into_view_if_needed()
+        caption = box.locator("label").bounding_box()
+        page.mouse.click(caption["x"] + 20, caption["y"] + 5)
+        assert copied(page) == box.get_by_role("textbox").input_value()

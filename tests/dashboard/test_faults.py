@@ -12,8 +12,8 @@ from botocore.exceptions import UnauthorizedSSOTokenError
 from plugstate import IamClient, PlugstateError
 from plugstate._client.transport import Response
 from plugstate.errors import ApiError
-from plugstate_cli.dashboard import census, dashboard_view, patience, try_api
-from plugstate_cli.dashboard.patience import CALL_SECONDS, PAGE_SECONDS
+from plugstate_cli.dashboard import dashboard_view, reading, timeouts, try_api
+from plugstate_cli.dashboard.timeouts import CALL_SECONDS, PAGE_SECONDS
 from plugstate_cli.local.loopback import LoopbackServer
 from plugstate_service.storage.directory import Directory
 from tests.dashboard import sessions
@@ -39,7 +39,7 @@ def test_a_page_gives_up_after_its_call_does_and_within_ten_seconds():
 
 @on_both_pages
 def test_an_api_that_accepts_and_never_replies_gets_a_page(monkeypatch, path):
-    monkeypatch.setattr(patience, "CALL_SECONDS", 0.1)
+    monkeypatch.setattr(timeouts, "CALL_SECONDS", 0.1)
 
     with socket.create_server(("127.0.0.1", 0)) as silent:
         client = IamClient(f"http://127.0.0.1:{silent.getsockname()[1]}", attempts=1)
@@ -65,7 +65,7 @@ def test_trying_again_does_not_wait_for_a_lost_call(service, serve, monkeypatch,
 
     site = serve(transport=loses_the_first)
     with monkeypatch.context() as hurried:
-        hurried.setattr(patience, "CALL_SECONDS", 0.1)
+        hurried.setattr(timeouts, "CALL_SECONDS", 0.1)
         again = site.get(path).links["Try again"]
     reached.wait()
 
@@ -73,7 +73,7 @@ def test_trying_again_does_not_wait_for_a_lost_call(service, serve, monkeypatch,
 
 
 def test_a_slow_list_is_read_on_and_only_once(service, serve, calls, monkeypatch, released):
-    monkeypatch.setattr(census, "MAX_PAGE_SIZE", 2)
+    monkeypatch.setattr(reading, "MAX_PAGE_SIZE", 2)
     sessions.many(service, 5)
 
     def slow(*request):
@@ -83,7 +83,7 @@ def test_a_slow_list_is_read_on_and_only_once(service, serve, calls, monkeypatch
 
     site = serve(transport=slow)
     with monkeypatch.context() as hurried:
-        hurried.setattr(patience, "PAGE_SECONDS", 0.1)
+        hurried.setattr(timeouts, "PAGE_SECONDS", 0.1)
         waiting = site.get(fresh=True)
     released.set()
 
@@ -156,7 +156,7 @@ def test_a_session_that_the_index_lacks_is_found_by_its_id(service, site, freeze
     assert site.get(page.links["Look it up by its id"]).heading == "new"
 
 
-def test_a_sessions_page_offers_nothing_for_what_only_the_index_holds(service, site, freeze_index):
+def test_neither_page_calls_a_session_idle_because_the_index_lags(service, site, freeze_index):
     sessions.used(service, "s", 30)
     freeze_index()
     site.get()
@@ -164,17 +164,17 @@ def test_a_sessions_page_offers_nothing_for_what_only_the_index_holds(service, s
 
     listed = site.get()
 
-    assert listed.reasons == {"s": "Idle for over 7 days"}
+    assert listed.reasons == {"s": ""}
     assert site.get(listed.links["s"]).commands == []
 
 
-def test_a_session_that_only_the_index_holds_is_listed_but_not_found(service, site, freeze_index):
+def test_a_session_that_only_the_index_holds_is_not_listed(service, site, freeze_index):
     service.seed("s")
     freeze_index()
     site.get()
     service.table.delete(service.table.head())
 
-    assert site.get(site.get().links["s"]).heading == "No such session"
+    assert (site.get().ids, site.session().heading) == ([], "No such session")
 
 
 def test_credentials_that_are_still_expired_once_refreshed_are_named(service):

@@ -74,7 +74,7 @@ def test_without_sessions_the_page_says_how_to_make_one(serve):
     page = serve(["--data", "my data"]).get()
 
     assert "No sessions yet" in page.text
-    assert page.commands == ["plugstate run --session demo --data 'my data'"]
+    assert page.commands == ["PLUGSTATE_URL= plugstate run --session demo --data 'my data'"]
 
 
 def test_an_empty_selection_is_not_taken_for_an_empty_service(service, site):
@@ -127,7 +127,7 @@ def test_reap_is_offered_for_the_sessions_in_sight(two_repositories, site, query
 def test_no_command_stands_for_a_search_that_no_label_equals(two_repositories, site, search):
     page = site.get(search=search, idle=7)
 
-    assert page.commands + page.folded == []
+    assert page.commands + page.folded == ["plugstate audit"]
     assert "pick a label" in page.text
 
 
@@ -137,7 +137,7 @@ def test_a_label_that_the_command_line_cannot_spell_is_searched_for(service, sit
 
     page = site.get(site.get().links["a=b=c"])
 
-    assert (page.ids, page.folded) == (["this"], [])
+    assert (page.ids, page.folded) == (["this"], ["plugstate audit"])
 
 
 def test_an_idle_session_that_holds_nothing_is_not_flagged(service, site):

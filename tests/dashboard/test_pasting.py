@@ -47,12 +47,13 @@ def site(serve, project):
 def paste(tmp_path, service):
     elsewhere = tmp_path / "elsewhere"
     elsewhere.mkdir()
-    env = os.environ | {"PATH": str(Path(PLUGSTATE).parent)}
+    # A command must reach the dashboard's stack, and not the one that the shell names.
+    env = os.environ | {"PLUGSTATE_URL": "http://127.0.0.1:1"}
+    env["PATH"] = f"{Path(PLUGSTATE).parent}:{env['PATH']}"
 
     def paste(command, answer="y", status=0):
         done = subprocess.run(
-            command,
-            shell=True,
+            ["bash", "-c", command],
             cwd=elsewhere,
             env=env,
             input=f"{answer}\n",
@@ -95,7 +96,7 @@ def test_the_commands_for_leaks_clean_the_session_up(service, site, paste):
 
 def test_a_question_holds_no_run_and_a_no_leaves_no_failed_one(service, project, site):
     sessions.with_orphan(service, "s")
-    command = site.session().command("orphans forget").removeprefix("plugstate ")
+    command = site.session().command("orphans forget").partition("plugstate ")[2]
 
     with project.spawn(command) as forget:
         said = ""
@@ -156,6 +157,7 @@ def test_the_lists_commands_reach_the_labelled_sessions_alone(service, project, 
 
     assert json.loads(paste(command("export")))["sessionId"] == SESSION
     assert PLUG in paste(command("plugstate check"))
+    paste(command("plugstate audit"))
     paste(command("reap --idle") + " --yes")  # There is no terminal to ask on.
     assert site.get(state="torn_down").ids == ["idle"]
     paste(command("reap --only").replace("--only '<ID>'", f"'--only={ID}'") + " --yes")

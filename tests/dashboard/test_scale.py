@@ -3,14 +3,14 @@ import json
 import pytest
 
 from plugstate._client.transport import Response
-from plugstate_cli.dashboard import census, listing
+from plugstate_cli.dashboard import reading, selection
 from tests.dashboard import sessions
 
 
 @pytest.fixture
 def small_calls(monkeypatch):
     """Two sessions a call, so that a part is 24."""
-    monkeypatch.setattr(census, "MAX_PAGE_SIZE", 2)
+    monkeypatch.setattr(reading, "MAX_PAGE_SIZE", 2)
 
 
 def follow(site, page, link):
@@ -21,7 +21,7 @@ def follow(site, page, link):
 
 
 def test_the_pages_reach_every_match_once(service, site, monkeypatch):
-    monkeypatch.setattr(listing, "ROWS_PER_PAGE", 4)
+    monkeypatch.setattr(selection, "ROWS_PER_PAGE", 4)
     sessions.many(service, 12)
 
     pages = list(follow(site, site.get(contains="s0000"), "Next"))
@@ -102,7 +102,7 @@ def test_a_long_list_is_read_again_on_request_or_on_reload(service, site, small_
 
 
 def test_a_long_list_is_not_kept_past_its_time(service, serve, small_calls, monkeypatch):
-    monkeypatch.setattr(census, "KEEP_SECONDS", 0)
+    monkeypatch.setattr(reading, "KEEP_SECONDS", 0)
     site = serve()
     sessions.many(service, 5)
     site.get()

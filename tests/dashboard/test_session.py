@@ -1,4 +1,3 @@
-import shlex
 from datetime import timedelta
 
 import pytest
@@ -7,8 +6,10 @@ from plugstate._contract.times import as_datetime
 from plugstate_cli.dashboard.markup import duration
 from plugstate_service.procedures import get_session
 from tests.dashboard import sessions
+from tests.dashboard.pages import as_bash_reads
 
 FLAGS = ["--url", "https://api.example"]
+CALLER = "arn:aws:iam::123456789012:user/local"
 
 
 def now(service, later=0):
@@ -31,11 +32,11 @@ def test_the_page_gives_state_labels_records_and_runs(service, site):
     assert "Labels repository=acme/shop" in page.text
     assert page.rows("records") == [["db", "acme/p", "7 B", "2h ago"]]
     assert page.rows("runs") == [
-        ["second", "maintenance", "running", now(service), "not over"],
-        ["first", "session", "succeeded", first_started, "1m 12s"],
+        [f"second by {CALLER}", "maintenance", "running", now(service), "not over"],
+        [f"first by {CALLER}", "session", "succeeded", first_started, "1m 12s"],
     ]
     assert page.commands == ["plugstate runs cancel --session s --run-id second"]
-    assert "A run is active. Until it ends, the other commands" in page.text
+    assert "A run is active. Until it ends, the commands" in page.text
     assert "The latest" not in page.text
 
 
@@ -135,7 +136,7 @@ def test_any_name_survives_its_link_its_page_and_its_commands(service, site, nam
     assert page.heading == name
     assert len(page.commands) == 5
     for command in page.commands:
-        spelled = [word for word in shlex.split(command) if word.endswith(name)]
+        spelled = [word for word in as_bash_reads(command) if word.endswith(name)]
         assert len(spelled) == (2 if "teardown" in command else 3)
     for each in (listed, page, site.session(f"?{name[:100]}")):
         assert not [tag for tag in each.root.find(".//main").iter() if tag.tag in ("script", "b")]

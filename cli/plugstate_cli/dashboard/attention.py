@@ -1,14 +1,16 @@
-"""Which sessions need an operator, and why. Pure."""
+"""Which sessions need an operator, and why. This module does no I/O."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from enum import IntEnum
 from typing import NamedTuple
 
+from plugstate._contract.manifest import RecordName
+from plugstate._contract.wire.runs import Failure
 from plugstate._contract.wire.sessions import RunInfo, SessionSummary, SessionView
 from plugstate_cli.output.phrases import count, last_outcome
 
-# A sweep takes seconds. The API tells when the teardown started, not when it ended.
+# A sweep takes seconds.
 STUCK_AFTER = timedelta(minutes=15)
 ABANDONED_DAYS = 7
 
@@ -23,32 +25,40 @@ class Urgency(IntEnum):
     FAILED = 4
 
 
-class Concern(NamedTuple):
+class Problem(NamedTuple):
     urgency: Urgency
     text: str
 
 
-def concerns(session: SessionSummary, now: datetime) -> Iterator[Concern]:
+def problems(session: SessionSummary, now: datetime) -> Iterator[Problem]:
     """Most urgent first."""
+    if session.unreadable:  # Its other fields may be wrong.
+        yield Problem(Urgency.LEAK, "Unreadable session")
+        return
+    if session.found_unreadable:
+        yield Problem(Urgency.LEAK, "Unreadable state")
     is_teardown = session.last_kind == "teardown"
     if is_teardown and session.last_outcome not in (None, "succeeded"):
-        yield Concern(Urgency.LEAK, last_outcome(session).capitalize())
+        yield Problem(Urgency.LEAK, last_outcome(session).capitalize())
+    if session.maybe_deleted_count and not is_tearing_down(session):
+        marked = count(session.maybe_deleted_count, "resource")
+        yield Problem(Urgency.LEAK, f"{marked} may be deleted")
     if session.orphan_count:
-        yield Concern(Urgency.LEAK, count(session.orphan_count, "orphan"))
+        yield Problem(Urgency.LEAK, count(session.orphan_count, "orphan"))
     if session.interrupted_count:
-        yield Concern(Urgency.LEAK, count(session.interrupted_count, "interrupted create"))
+        yield Problem(Urgency.LEAK, count(session.interrupted_count, "interrupted create"))
     if session.set_aside_count:
-        yield Concern(Urgency.LEAK, count(session.set_aside_count, "set-aside value"))
+        yield Problem(Urgency.LEAK, count(session.set_aside_count, "set-aside value"))
     if session.state == "deleting" and now - session.last_run_at > STUCK_AFTER:
-        yield Concern(Urgency.STUCK, "Stuck deleting")
+        yield Problem(Urgency.STUCK, "Stuck deleting")
     if session.state == "torn_down" and session.record_count:
         held = count(session.record_count, "record")
-        yield Concern(Urgency.LEFT_OVER, f"Torn down, still holds {held}")
+        yield Problem(Urgency.LEFT_OVER, f"Torn down, still holds {held}")
     owns_records = session.state == "open" and session.record_count > session.orphan_count
     if owns_records and is_idle(session, ABANDONED_DAYS, now):
-        yield Concern(Urgency.ABANDONED, f"Idle for over {ABANDONED_DAYS} days")
+        yield Problem(Urgency.ABANDONED, f"Idle for over {ABANDONED_DAYS} days")
     if not is_teardown and session.last_outcome in ("failed", "expired"):
-        yield Concern(Urgency.FAILED, f"Last run {session.last_outcome}")
+        yield Problem(Urgency.FAILED, f"Last run {session.last_outcome}")
 
 
 def is_idle(session: SessionSummary, days: int, now: datetime) -> bool:
@@ -56,33 +66,38 @@ def is_idle(session: SessionSummary, days: int, now: datetime) -> bool:
     return session.last_outcome is not None and session.last_run_at <= now - timedelta(days=days)
 
 
+def is_tearing_down(session: SessionSummary) -> bool:
+    is_running = session.last_kind == "teardown" and session.last_outcome is None
+    return is_running or session.state == "deleting"
+
+
 def last_run(view: SessionView) -> RunInfo | None:
+    """None if it is so old that the service no longer keeps it."""
     return next((run for run in view.runs if run.kind != "maintenance"), None)
+
+
+def unreadable_records(view: SessionView) -> list[RecordName]:
+    """Those whose item is gone from the table, and the one that a run could not read."""
+    names = {RecordName(each.id, each.plug) for each in view.records if each.size is None}
+    if (found := view.found_unreadable) and found.id and found.plug:
+        names.add(RecordName(found.id, found.plug))
+    return sorted(names)
 
 
 def summarize(view: SessionView) -> SessionSummary:
     """The session as the list has it, so that one set of rules judges both pages."""
-    last = last_run(view)
+    lacks_an_item = any(record.size is None for record in view.records)
     return SessionSummary(
         session_id=view.session_id,
         state=view.state,
-        last_run_at=_last_use(view),
-        last_kind=last.kind if last else None,
-        # Of a run that the history no longer holds, all we know is that it is over.
-        last_outcome=last.outcome if last else "succeeded",
+        # A service before 1.2 does not say, and the session then does not count as idle.
+        last_run_at=view.last_run_at or datetime.now(UTC),
+        last_kind=view.last_kind,
+        last_outcome=view.last_outcome,
         record_count=len(view.records),
         orphan_count=len(view.orphans),
         interrupted_count=len(view.interrupted),
         set_aside_count=len(view.set_aside),
+        maybe_deleted_count=sum(record.maybe_deleted for record in view.records),
+        found_unreadable=Failure(stage="state") if lacks_an_item else view.found_unreadable,
     )
-
-
-def _last_use(view: SessionView) -> datetime:
-    for run in view.runs:
-        if run.kind == "session" or (run.kind, run.outcome) == ("teardown", "succeeded"):
-            return run.started_at
-    if view.run_count > len(view.runs):
-        return view.runs[-1].started_at
-    # That run has expired from the history, or the records were imported.
-    written = (record.updated_at for record in view.records if record.updated_at)
-    return min(written, default=datetime.fromtimestamp(0, UTC))

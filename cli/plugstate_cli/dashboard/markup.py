@@ -4,17 +4,16 @@ import json
 import re
 import shlex
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from plugstate_cli.dashboard.commands import Commands
+from plugstate_cli.dashboard.commands import Commands, Named
 from plugstate_cli.output import phrases
 
 _JOINERS = "\u200c\u200d"  # Emoji and several scripts need them, and they reorder nothing.
-_NO_BREAK_SPACE_IN_QUOTES = r"""'"$(printf '\302\240')"'"""
 _UNSEEN = Markup('<span class="unseen" data-code="{}">{}</span>')
 
 
@@ -36,6 +35,7 @@ def templates(flags: Sequence[str]) -> Environment:
         duration=duration,
         number="{:,}".format,
     )
+    environment.tests["among"] = _is_among
     environment.globals.update(phrases=phrases, commands=Commands(flags), api=shlex.join(flags))
     return environment
 
@@ -57,11 +57,8 @@ def revealed(text: str) -> Markup:
 
 
 def command(line: str) -> Markup:
-    """Each word in a box, or a line could break after a flag's hyphen.
-
-    Chromium copies a page's no-break space as a plain one, so the shell is made to write it.
-    """
-    words = line.replace("\xa0", _NO_BREAK_SPACE_IN_QUOTES).split(" ")
+    """Put each word in a box of its own, so that a line never breaks after a flag's hyphen."""
+    words = line.split(" ")
     return Markup(" ").join(Markup("<span>{}</span>").format(revealed(word)) for word in words)
 
 
@@ -89,6 +86,10 @@ def duration(span: timedelta) -> str:
         if number or words:
             words.append(f"{number}{unit}")
     return " ".join(words[:2]) or "<1s"
+
+
+def _is_among(record: Named, others: Iterable[Named]) -> bool:
+    return any((each.id, each.plug) == (record.id, record.plug) for each in others)
 
 
 def _is_unseen(character: str) -> bool:

@@ -14,10 +14,10 @@ from plugstate import IamClient
 from plugstate._contract.limits import MAX_ID_BYTES
 from plugstate._contract.names import check_name
 from plugstate._contract.wire.sessions import SessionView
-from plugstate.errors import ApiError, PlugstateError
-from plugstate_cli.dashboard import attention, listing, markup, patience
-from plugstate_cli.dashboard.census import Census, StillReading
+from plugstate.errors import ApiError, NoAnswer, PlugstateError
+from plugstate_cli.dashboard import attention, markup, selection, timeouts
 from plugstate_cli.dashboard.query import Query
+from plugstate_cli.dashboard.reading import SessionReader, StillReading
 from plugstate_cli.local.loopback import View
 
 _HEADERS = {
@@ -48,7 +48,7 @@ def dashboard_view(client: IamClient, flags: Sequence[str] = ()) -> View:
 class _Dashboard:
     def __init__(self, client: IamClient, flags: Sequence[str]) -> None:
         self._client = client
-        self._census = Census(client)
+        self._reader = SessionReader(client)
         self._templates = markup.templates(flags)
         self._routes: dict[str, Callable[[Request], Response]] = {
             "/": self._sessions,
@@ -67,7 +67,9 @@ class _Dashboard:
         except PlugstateError as error:
             code = error.code if isinstance(error, ApiError) else ""
             status, title = _FAILURE_BY_CODE.get(code, _OTHER_FAILURE)
-            response = self._failure(request, status, title, str(error), code)
+            # The service's own `forbidden` is for a session outside the scope.
+            keys_refused = code == "forbidden" and isinstance(error, NoAnswer)
+            response = self._failure(request, status, title, str(error), keys_refused=keys_refused)
         response.headers.update(_HEADERS, Allow="GET, HEAD")
         return response
 
@@ -83,26 +85,34 @@ class _Dashboard:
     def _sessions(self, request: Request) -> Response:
         query = _query(request)
         try:
-            part = self._census.part(query.cursor, fresh=query.fresh or _is_reload(request))
+            part = self._reader.part(query.cursor, fresh=query.fresh or _is_reload(request))
         except ApiError as error:
             if query.cursor and error.code == "invalid_request":
                 raise BadRequest(error.message) from error
             raise
         if query.fresh and part.kept:
-            # Or the Back button would read everything once more.
+            # Take `fresh` out of the address, or the Back button would read everything again.
             return redirect(query.link(page=query.page), 303)
-        selected = listing.select(part.sessions, query, datetime.now(UTC))
-        return self._page("sessions", query=query, part=part, listing=selected)
+        selected = selection.select(part.sessions, query, datetime.now(UTC))
+        return self._page("sessions", query=query, part=part, selection=selected)
 
     def _session(self, request: Request) -> Response:
         query, wanted = _query(request), request.args.get("id") or request.args.get("session", "")
-        session = patience.in_time(partial(self._find, _spellings(wanted)))
+        session = timeouts.in_time(partial(self._find, _spellings(wanted)))
         if session is None:
             search = Query(search=wanted).link()
             return self._page("unknown", 404, session_id=wanted, search=search)
-        concerns = list(attention.concerns(attention.summarize(session), datetime.now(UTC)))
-        last = attention.last_run(session)
-        return self._page("session", query=query, session=session, concerns=concerns, last=last)
+        summary = attention.summarize(session)
+        return self._page(
+            "session",
+            query=query,
+            session=session,
+            summary=summary,
+            problems=list(attention.problems(summary, datetime.now(UTC))),
+            last=attention.last_run(session),
+            unreadable=attention.unreadable_records(session),
+            is_tearing_down=attention.is_tearing_down(summary),
+        )
 
     def _find(self, spellings: list[str]) -> SessionView | None:
         for session_id in spellings:
@@ -114,10 +124,12 @@ class _Dashboard:
         return None
 
     def _failure(
-        self, request: Request, status: int, title: str, message: str, code: str = ""
+        self, request: Request, status: int, title: str, message: str, *, keys_refused: bool = False
     ) -> Response:
         again = request.full_path.removesuffix("?")
-        return self._page("failure", status, title=title, message=message, code=code, again=again)
+        return self._page(
+            "failure", status, title=title, message=message, again=again, keys_refused=keys_refused
+        )
 
     def _page(self, template: str, status: int | None = 200, **context: object) -> Response:
         html = self._templates.get_template(f"{template}.html").render(context)
@@ -125,7 +137,7 @@ class _Dashboard:
 
 
 def _spellings(pasted: str) -> list[str]:
-    """An id may end in a space, but one that was pasted with a space more often does not."""
+    """The id as it was typed, and then without spaces around it, which pasting often adds."""
     valid = []
     for spelling in dict.fromkeys([pasted, pasted.strip()]):
         try:
@@ -157,6 +169,6 @@ def _is_reload(request: Request) -> bool:
 
 
 def _is_embedded_elsewhere(request: Request) -> bool:
-    """Such a page could not read the reply, but could spend the operator's API calls unseen."""
+    """Another site could not read the reply, but it could make API calls at the operator's cost."""
     foreign = request.headers.get("Sec-Fetch-Site") in ("cross-site", "same-site")
     return foreign and request.headers.get("Sec-Fetch-Dest") != "document"

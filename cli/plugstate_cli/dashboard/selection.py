@@ -1,4 +1,4 @@
-"""Filtering, ranking and paging the sessions that were read. Pure."""
+"""Filtering, ranking and paging the sessions that were read. This module does no I/O."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -7,7 +7,7 @@ from math import ceil
 from typing import NamedTuple
 
 from plugstate._contract.wire.sessions import SessionSummary
-from plugstate_cli.dashboard.attention import ABANDONED_DAYS, Concern, Urgency, concerns, is_idle
+from plugstate_cli.dashboard.attention import ABANDONED_DAYS, Problem, Urgency, is_idle, problems
 from plugstate_cli.dashboard.query import Query, Show
 
 ROWS_PER_PAGE = 100
@@ -16,13 +16,13 @@ _LABELS_OFFERED = 50
 
 class Row(NamedTuple):
     session: SessionSummary
-    concerns: list[Concern]
+    problems: list[Problem]
 
     def has(self, urgency: Urgency) -> bool:
-        return any(each.urgency is urgency for each in self.concerns)
+        return any(each.urgency is urgency for each in self.problems)
 
 
-class Scope(NamedTuple):
+class BulkFilter(NamedTuple):
     """The filter, in the terms of the commands that go through many sessions."""
 
     labels: list[str]
@@ -31,30 +31,30 @@ class Scope(NamedTuple):
     """How many sessions `reap` would find."""
 
 
-class Listing(NamedTuple):
+class Selection(NamedTuple):
     rows: list[Row]
     counts: dict[Show, int]
     page: int
     pages: int
     skipped: int
     common_labels: list[str]
-    scope: Scope | None
-    """None if no label stands for the search. A command would then reach other sessions too."""
+    bulk: BulkFilter | None
+    """None during a search that no label can replace, since the commands cannot search."""
 
 
 _SHOWN: dict[Show, Callable[[Row], bool]] = {
     "all": lambda row: True,
-    "attention": lambda row: bool(row.concerns),
+    "attention": lambda row: bool(row.problems),
     "leaks": lambda row: row.has(Urgency.LEAK),
     "abandoned": lambda row: row.has(Urgency.ABANDONED),
     "running": lambda row: row.session.last_outcome is None,
 }
 
 
-def select(sessions: Sequence[SessionSummary], query: Query, now: datetime) -> Listing:
+def select(sessions: Sequence[SessionSummary], query: Query, now: datetime) -> Selection:
     named = [each for each in sessions if _is_named(each, query)]
     rows = [
-        Row(each, list(concerns(each, now)))
+        Row(each, list(problems(each, now)))
         for each in named
         if query.state in (None, each.state) and (not query.idle or is_idle(each, query.idle, now))
     ]
@@ -66,18 +66,18 @@ def select(sessions: Sequence[SessionSummary], query: Query, now: datetime) -> L
     skipped = (page - 1) * ROWS_PER_PAGE
     on_page = shown[skipped : skipped + ROWS_PER_PAGE]
     common = [pair for pair, uses in _label_uses(sessions).most_common(_LABELS_OFFERED) if uses > 1]
-    return Listing(on_page, counts, page, pages, skipped, common, _scope(named, query, now))
+    return Selection(on_page, counts, page, pages, skipped, common, _bulk_filter(named, query, now))
 
 
 def _is_named(session: SessionSummary, query: Query) -> bool:
-    """By the search and the labels."""
+    """Whether it matches the search and has the labels."""
     if query.label and not set(query.label) <= set(_pairs(session)):
         return False
     texts = session.session_id, *map("=".join, session.labels.items())
     return any(query.search.casefold() in text.casefold() for text in texts)
 
 
-def _scope(named: Sequence[SessionSummary], query: Query, now: datetime) -> Scope | None:
+def _bulk_filter(named: Sequence[SessionSummary], query: Query, now: datetime) -> BulkFilter | None:
     labels = query.label
     if query.search:
         # A label that holds the text, and that every match has, picks the very same sessions.
@@ -88,7 +88,7 @@ def _scope(named: Sequence[SessionSummary], query: Query, now: datetime) -> Scop
         labels = sorted({*labels, found[0]})
     days = query.idle or ABANDONED_DAYS
     due = sum(each.state == "open" and is_idle(each, days, now) for each in named)
-    return Scope(labels, days, due)
+    return BulkFilter(labels, days, due)
 
 
 def _pairs(session: SessionSummary) -> list[str]:
@@ -101,5 +101,5 @@ def _label_uses(sessions: Sequence[SessionSummary]) -> Counter[str]:
 
 
 def _rank(row: Row) -> tuple[int, float, str]:
-    urgency = row.concerns[0].urgency if row.concerns else len(Urgency)
+    urgency = row.problems[0].urgency if row.problems else len(Urgency)
     return urgency, -row.session.last_run_at.timestamp(), row.session.session_id

@@ -12,7 +12,7 @@ from cachetools import TTLCache
 from plugstate import IamClient
 from plugstate._contract.limits import MAX_PAGE_SIZE
 from plugstate._contract.wire.sessions import SessionPage, SessionSummary
-from plugstate_cli.dashboard import patience
+from plugstate_cli.dashboard import timeouts
 
 CALLS_PER_PART = 12
 CALLS_PER_SEARCH = 4
@@ -20,30 +20,30 @@ KEEP_SECONDS = 120
 
 
 class Part(NamedTuple):
-    """A stretch of the list, and the leaking or deleting sessions that were found beyond it."""
+    """Consecutive pages of the list, plus the leaking or deleting sessions on later pages."""
 
     sessions: list[SessionSummary]
     read_at: datetime
     read_in_full: int
-    """How many of `sessions` are of the stretch itself."""
+    """How many of `sessions` come from the consecutive pages."""
     rest: str | None
     """The cursor of the next part."""
     searched_to_end: bool
     kept: bool
-    """Whether it may be shown again, and so must say how old it is."""
+    """Whether it is cached, in which case the page says how old it is."""
 
 
 class StillReading(Exception):
     """The API answers, but the part takes longer than a page may. The read goes on."""
 
 
-class Census:
-    """Keeps a part that took several calls, so that paging and filtering it take none."""
+class SessionReader:
+    """Caches a part that took several calls, so that paging and filtering it make no more."""
 
     def __init__(self, client: IamClient) -> None:
         self._client = client
         self._kept: TTLCache[str | None, Part] = TTLCache(maxsize=4, ttl=KEEP_SECONDS)
-        # Reads that no page has shown yet. A second tab, or a second try, joins the first.
+        # Reads that no page has shown yet. A second tab or try waits for the same read.
         self._unshown: TTLCache[str | None, Future[Part]] = TTLCache(maxsize=4, ttl=KEEP_SECONDS)
         self._lock = threading.Lock()
 
@@ -55,8 +55,8 @@ class Census:
                 return part
             read = self._unshown.get(cursor)
             if read is None or (read.done() and read.exception()):
-                read = self._unshown[cursor] = patience.in_background(partial(self._read, cursor))
-        if not wait([read], patience.PAGE_SECONDS).done:
+                read = self._unshown[cursor] = timeouts.in_background(partial(self._read, cursor))
+        if not wait([read], timeouts.PAGE_SECONDS).done:
             raise StillReading
         with self._lock:
             self._unshown.pop(cursor, None)
@@ -80,9 +80,9 @@ class Census:
 
 
 def _follow(call: Callable[..., SessionPage], cursor: str | None, calls: int) -> list[SessionPage]:
-    pages = [patience.in_time(partial(call, cursor=cursor))]
+    pages = [timeouts.in_time(partial(call, cursor=cursor))]
     while pages[-1].cursor and len(pages) < calls:
-        pages.append(patience.in_time(partial(call, cursor=pages[-1].cursor)))
+        pages.append(timeouts.in_time(partial(call, cursor=pages[-1].cursor)))
     return pages
 
 
