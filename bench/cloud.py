@@ -92,7 +92,7 @@ def request(procedure: str, token: str | None = None, **fields: object) -> Invoc
     event = gateway.http_event("POST", path, headers, body)
     route = template.routes()["POST", path]
     if route.iam:
-        event["requestContext"]["authorizer"] = {"iam": {"accountId": "123456789012"}}
+        event["requestContext"]["authorizer"] = {"iam": {"userArn": "arn:aws:iam::1:user/bench"}}
     return Invocation(route.function, event)
 
 
@@ -104,12 +104,13 @@ def parse_body(body: str) -> Any:
 class Deployment:
     """One execution environment per function, each with caches of its own, as on Lambda."""
 
-    def __init__(self, cloud: Cloud) -> None:
+    def __init__(self, cloud: Cloud, **parameters: str) -> None:
         self._cloud = cloud
+        self._parameters = parameters
         self._warm: dict[str, tuple[Function, Environment]] = {}
 
     def variables(self, function: str) -> dict[str, str]:
-        variables = template.variables(function, self._cloud.emulator.outputs)
+        variables = template.variables(function, self._cloud.emulator.outputs | self._parameters)
         return variables | {"AWS_LAMBDA_FUNCTION_NAME": function}
 
     def route(self, method: str, path: str) -> tuple[str, bool]:

@@ -2,8 +2,10 @@
 
 import threading
 import time
+import tomllib
 from collections.abc import Callable, Mapping
 from contextlib import closing
+from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -15,13 +17,15 @@ from bench.cloud import Cloud, Deployment
 from bench.report import Findings, Goal, table
 from bench.workloads import NAMES, SESSION_ID, TYPICAL
 from plugstate import Entry, Plug
-from plugstate._api import Host, Job, Service, carry_out
+from plugstate._api import Host, Job, RunOptions, Service, carry_out
 from plugstate._client.transport import Response
 from plugstate._config.entries import check_entries
+from plugstate._contract.wire.runs import Origin
 from plugstate_cli.local import gateway, template
 from plugstate_cli.local.transport import URL
 
 RUN_SECONDS = 3600
+GOAL_DOLLARS = 220
 
 # Dollars in us-east-1, in each price's first tier.
 GATEWAY_PER_MILLION = 1.0
@@ -55,7 +59,8 @@ class _MeteredApi:
     def __init__(self, cloud: Cloud) -> None:
         self.requests: list[_Request] = []
         self.has_heartbeat = threading.Event()
-        self._cloud, self._functions, self._meter = cloud, Deployment(cloud), Meter([])
+        self._cloud, self._meter = cloud, Meter([])
+        self._functions = Deployment(cloud, HeartbeatSeconds=_production_heartbeat())
 
     def __call__(self, url: str, headers: Mapping[str, str], body: bytes) -> Response:
         path, at = urlsplit(url).path, time.monotonic()
@@ -71,36 +76,36 @@ def measure() -> Findings:
     requests = _requests_of_a_run()
     [place] = [n for n, each in enumerate(requests) if each.procedure == _HEARTBEAT]
     interval = round(requests[place].at - requests[0].at)
-    beats = RUN_SECONDS // interval
+    default = template.load_template()["Parameters"]["HeartbeatSeconds"]["Default"]
     heartbeat = _dollars(requests[place].bill)
     others = [_dollars(each.bill) for each in requests if each.procedure != _HEARTBEAT]
-    rows = {
-        name: (sum(each[name] for each in others), beats * heartbeat[name]) for name in heartbeat
-    }
-    work, waiting = map(sum, zip(*rows.values(), strict=True))
-    rows["**All**"] = work, waiting
-    header = ["$ per million runs", f"{len(others)} requests", f"{beats} heartbeats", "Together"]
-    cells = [[name, *(f"{n:,.2f}" for n in (*row, sum(row)))] for name, row in rows.items()]
-    total = f"${work + waiting:,.0f}"
+    work = {name: sum(each[name] for each in others) for name in heartbeat}
+    work["**All**"], heartbeat["**All**"] = sum(work.values()), sum(heartbeat.values())
+
+    def total(name: str, seconds: int) -> float:
+        return work[name] + RUN_SECONDS // seconds * heartbeat[name]
+
+    header = ["$ per million runs", f"Its {len(others)} other requests", "One heartbeat"]
+    header += (f"In all, at {seconds} s" for seconds in (interval, default))
+    figures = {n: (work[n], heartbeat[n], total(n, interval), total(n, default)) for n in work}
+    cells = [[name, *(f"{each:,.2f}" for each in row)] for name, row in figures.items()]
+    slow, quick = total("**All**", interval), total("**All**", default)
     headline = (
-        f"A million one-hour runs cost about {total} on AWS. Heartbeats, one every {interval} "
-        f"seconds, are {waiting / (work + waiting):.0%} of that."
+        f"A million one-hour runs cost about ${slow:,.0f} on AWS with a heartbeat every {interval} "
+        f"seconds, as `samconfig.toml` sets for production, and ${quick:,.0f} at the template's "
+        f"default of {default}."
     )
-    rate = template.load_template()["Parameters"]["ThrottleRate"]["Default"]
-    capacity = (
-        f"At the default `ThrottleRate` of {rate} requests a second, heartbeats alone fill the "
-        f"throttle when {rate * interval:,} runs are active."
-    )
+    measured = f"A million one-hour runs, with a heartbeat every {interval} s"
     return Findings(
-        goals=[Goal("The whole bill for a million one-hour runs", "none", total, None)],
-        blocks={
-            "headline-bill": headline,
-            "bill": table(header, cells),
-            "prices": _prices(),
-            "capacity": capacity,
-        },
-        details={"The requests of a run": _requests_table(requests)},
+        goals=[Goal(measured, f"≤ ${GOAL_DOLLARS}", f"${slow:,.0f}", slow <= GOAL_DOLLARS)],
+        blocks={"headline-bill": headline, "bill": table(header, cells), "prices": _prices()},
     )
+
+
+def _production_heartbeat() -> str:
+    config = tomllib.loads(Path("samconfig.toml").read_text("utf-8"))
+    overrides = config["prod"]["deploy"]["parameters"]["parameter_overrides"]
+    return str(dict(each.split("=", 1) for each in overrides)["HeartbeatSeconds"].strip('"'))
 
 
 def _requests_of_a_run() -> list[_Request]:
@@ -119,7 +124,8 @@ def _requests_of_a_run() -> list[_Request]:
         token = service.iam.runs.start("another").token
         service.client("another", token).runs.heartbeat()
         api.requests.clear()
-        carry_out(service, Job(entries, SESSION_ID, "session", agent=agent), Host())
+        options = RunOptions(origin=Origin(commit="0" * 40, file="blaise.yml"))
+        carry_out(service, Job(entries, SESSION_ID, "session", options, agent), Host())
     return api.requests
 
 
@@ -163,17 +169,3 @@ def _prices() -> str:
         ("Logs", f"${LOGS_PER_GB:.2f} per GB", f"**assumed**: {LOG_BYTES} bytes a request"),
     ]
     return table(["Service", "Price", "Amount"], rows, text_columns=3)
-
-
-def _requests_table(requests: list[_Request]) -> str:
-    rows = [
-        (
-            f"`{procedure}`",
-            f"{bill.dynamodb_calls} / {bill.kms_calls}",
-            f"{bill.read_units:g} / {bill.write_units}",
-            f"{sum(_dollars(bill).values()):.2f}",
-        )
-        for procedure, bill, _ in requests
-    ]
-    header = ["Request", "DynamoDB / KMS calls", "Read / write units", "Whole $ per million"]
-    return table(header, rows)
