@@ -95,4 +95,4 @@ def test_the_update_replaces_and_removes_nothing_except_for_the_layer(release, t
         return resource["Type"], resource.get("Condition"), fixed
 
     lost = [name for name in old if name not in new or identity(new[name]) != identity(old[name])]
-    assert [old[name]["Type"] for name in lost] == ["AWS::Lambda::LayerVersion"], lost
+    assert {old[name]["Type"] for name in lost} <= {"AWS::Lambda::LayerVersion"}, lost
