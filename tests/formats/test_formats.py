@@ -9,13 +9,14 @@ import pytest
 from plugstate_cli.local import database
 from plugstate_cli.local.database import Database, StoredKey
 from plugstate_service.storage import items
-from tests.formats.write import VALUES, read_history
+from tests.formats.write import LAST_ORIGIN, VALUES, read_history
 from tests.support.cli import Project
 from tests.support.plugs import stored
 from tests.support.service import STORES, FakeClock, Run, Service
 
 KEPT = sorted(each.parent for each in Path(__file__).parent.glob("*/table.json"))
 WITH_HISTORY = [folder for folder in KEPT if (folder / "export.jsonl").exists()]
+WITH_ORIGINS = [folder for folder in KEPT if "origins" in (folder / "table.json").read_text()]
 
 with_history = pytest.mark.parametrize("kept", WITH_HISTORY, ids=lambda folder: folder.name)
 
@@ -123,6 +124,22 @@ def test_a_history_goes_on_where_it_was_and_goes_at_teardown(service):
         "dropped",
         "inputs_changed",
     ]
+
+
+@pytest.mark.parametrize("kept", WITH_ORIGINS, ids=lambda folder: folder.name)
+def test_origins_and_callers_come_back_and_outlast_a_run_that_gives_none(service):
+    service.clock.advance(1)
+    service.seed("shop/origins", db=2)
+
+    view = service.post("sessions.get", {"sessionId": "shop/origins"}, scope="shop").ok()
+
+    assert view["origin"] == LAST_ORIGIN
+    assert [run["origin"] and run["origin"]["commit"][0] for run in view["runs"]] == [
+        None,
+        "b",
+        "a",
+    ]
+    assert all(run["startedBy"].startswith("arn:aws:") for run in view["runs"])
 
 
 @with_history

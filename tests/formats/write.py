@@ -21,6 +21,7 @@ VALUES = {
     "null": None,
     'odd "id"/#é': "",
 }
+LAST_ORIGIN = {"commit": "b" * 64, "file": "services/é/blaise.yml"}
 
 
 def fill(service):
@@ -39,6 +40,7 @@ def fill(service):
     service.tear_down("torn down")
 
     fill_history(service)
+    fill_origins(service)
 
     service.sweeps = False
     service.seed("deleting", db=1, kept=2)
@@ -69,6 +71,18 @@ def fill_history(service):
     run = service.start("history", kind="teardown", supersede=True)
     run.report(("orphan", "acme/p", "removed")).ok()
     failure = {"stage": "on_teardown", "id": "db", "plug": "acme/p", "errorType": "OSError"}
+    run.post("runs.finish", outcome="failed", failure=failure).ok()
+
+
+def fill_origins(service):
+    """Two runs from different commits. The second fails because it cannot read a record."""
+    run = service.start("shop/origins", origin={"commit": "a" * 40, "file": "blaise.yml"})
+    run.set("db", 1).ok()
+    run.finish().ok()
+    service.clock.advance(1)
+    run = service.start("shop/origins", origin=LAST_ORIGIN)
+    service.clock.advance(1)
+    failure = {"stage": "load", "id": "db", "plug": "acme/p", "errorType": "state_unreadable"}
     run.post("runs.finish", outcome="failed", failure=failure).ok()
 
 
