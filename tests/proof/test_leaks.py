@@ -120,7 +120,8 @@ def test_a_read_only_run_leaks_nothing_whatever_it_calls(service, watch):
     assert watch.leaks() == set()
 
 
-def test_no_failed_sweep_leaks(service, watch):
+def test_no_failed_sweep_leaks(service, watch, monkeypatch):
+    monkeypatch.setattr(sweep, "_ATTEMPTS_PER_BATCH", 1)  # It gives up at the first fault.
     service.seed(a=VALUE)
     service.sweeps = False
     service.tear_down()
