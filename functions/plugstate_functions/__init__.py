@@ -4,8 +4,9 @@ import gc
 import os
 from importlib import import_module
 
-# What every function imports lives as long as its process, and the garbage collector would spend a
-# tenth of a cold start walking it. Only on Lambda: the local stack shares its process with plugs.
+# What every function imports lives as long as its process, so the garbage collector is told to skip
+# it. That saves about 8% of the time that imports take at a cold start. It is done only on Lambda,
+# since the local stack shares its process with plugs.
 if "AWS_LAMBDA_FUNCTION_NAME" in os.environ:
     gc.disable()
     import_module("plugstate_service.runtime.on_aws")

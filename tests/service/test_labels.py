@@ -98,3 +98,10 @@ def test_a_start_names_the_labels_that_it_removed(service):
 
     assert dropped({"repo": "shop", "team": "a", "pr": "1"}) == dropped(None) == []
     assert dropped({"pr": "2", "sha": "abc"}) == ["repo", "team"]
+
+
+def test_a_repeated_start_removes_no_label_and_names_none(service):
+    service.start(runId="job", labels=SHOP)
+
+    assert service.iam.runs.start("s", run_id="job", labels={}).dropped_labels == []
+    assert summary(service).labels == SHOP

@@ -90,8 +90,8 @@ def _start(env: Environment, caller: IamCaller, request: StartRequest, run_id: s
     dropped = set() if labels is None else env.store.label_names(session_id) - labels.keys()
     write = env.writer.write_with_priority if request.supersede else env.writer.write
     run = _run_of(write(session_id, decide))
-    if run.fence != fence:
-        token = env.tokens.mint(TokenClaims(session_id, run_id, run.fence))
+    if run.fence != fence:  # The run was active already, so this request changed no labels.
+        token, dropped = env.tokens.mint(TokenClaims(session_id, run_id, run.fence)), set()
     return StartedRun(**dict(_lease(env, run)), token=token, dropped_labels=sorted(dropped))
 
 
