@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import TYPE_CHECKING
 
+from plugstate._client.caller import Caller, given
 from plugstate._client.sigv4 import Signer
-from plugstate._client.transport import DEFAULT_ATTEMPTS, DEFAULT_TIMEOUT, Caller, Transport, given
+from plugstate._client.transport import DEFAULT_ATTEMPTS, DEFAULT_TIMEOUT, Transport
 from plugstate._contract.wire.base import Kind, SessionState
 from plugstate._contract.wire.keys import KeyUsagePage, RewrapPage
 from plugstate._contract.wire.runs import EndedRun, Origin, StartedRun

@@ -8,7 +8,8 @@ from typing import Literal
 
 from pydantic import JsonValue
 
-from plugstate._client.transport import DEFAULT_ATTEMPTS, DEFAULT_TIMEOUT, Caller, Transport, given
+from plugstate._client.caller import Caller, given
+from plugstate._client.transport import DEFAULT_ATTEMPTS, DEFAULT_TIMEOUT, Transport
 from plugstate._contract.values import encode_value
 from plugstate._contract.wire.base import Kind, SetAsideWhy, Verdict
 from plugstate._contract.wire.runs import EndedRun, Failure, Lease

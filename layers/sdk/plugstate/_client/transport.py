@@ -1,28 +1,18 @@
-"""Calling a procedure over HTTP: timeouts, retries, and every failure as an ApiError."""
+"""What carries a request to a stack, which URLs it may go to, and how long a retry waits."""
 
 import ipaddress
-import json
 import random
 import time
 from collections.abc import Callable, Mapping
-from email.utils import parsedate_to_datetime
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from pydantic import ValidationError
-
-from plugstate._contract.wire.base import Reply
-from plugstate.errors import ApiError, NoAnswer, PlugstateError
-
-_R = TypeVar("_R", bound=Reply)
+from plugstate.errors import ApiError, PlugstateError
 
 DEFAULT_TIMEOUT = 30.0
 DEFAULT_ATTEMPTS = 6
 _FIRST_PAUSE = 0.2
 _LONGEST_PAUSE = 5.0
-_MAX_SKEW_MINUTES = 5
-_TRANSIENT = {"internal_error", "teardown_pending", "unavailable"}
-_OUTDATED = "The service is older than this client: deploy the service first."
 
 
 class Response(NamedTuple):
@@ -34,9 +24,6 @@ class Response(NamedTuple):
 
 Transport = Callable[[str, Mapping[str, str], bytes], Response]
 """Posts (url, headers, body). Raises OSError when no reply came."""
-
-Authorize = Callable[[str, bytes], Mapping[str, str]]
-"""Gives the headers that authorize a post of (url, body)."""
 
 
 def is_loopback(url: str) -> bool:
@@ -61,12 +48,6 @@ def check_url(url: str) -> str:
     return url.rstrip("/")
 
 
-def default_transport(url: str, timeout: float = DEFAULT_TIMEOUT) -> Transport:
-    from plugstate._client.http import HttpTransport  # A local stack needs no HTTP library.
-
-    return HttpTransport(timeout=timeout, use_proxy=not is_loopback(check_url(url)))
-
-
 def timed(transport: Transport, say: Callable[[str], None]) -> Transport:
     """Report each call's procedure, status and duration, but not its body."""
 
@@ -82,113 +63,6 @@ def timed(transport: Transport, say: Callable[[str], None]) -> Transport:
     return post
 
 
-class Caller:
-    """Every procedure is safe to repeat as the clients call it, so all are retried alike."""
-
-    def __init__(
-        self,
-        url: str,
-        authorize: Authorize,
-        *,
-        timeout: float,
-        attempts: int,
-        transport: Transport | None,
-    ) -> None:
-        self.url = check_url(url)
-        self._authorize = authorize
-        self._attempts = attempts
-        self._transport = transport or default_transport(url, timeout)
-
-    def call(self, procedure: str, reply: type[_R], fields: Mapping[str, object]) -> _R:
-        """`details["retried"]` is set on an error if an earlier attempt may have succeeded."""
-        url = f"{self.url}/v1/{procedure}"
-        body = json.dumps(fields, separators=(",", ":")).encode()
-        attempt = 1
-        while True:
-            result = self._attempt(url, body, reply)
-            if not isinstance(result, ApiError):
-                return result
-            if result.code not in _TRANSIENT or attempt >= self._attempts:
-                if attempt > 1:
-                    result.details["retried"] = True
-                raise result
-            time.sleep(pause_after(attempt, result))
-            attempt += 1
-
-    def _attempt(self, url: str, body: bytes, reply: type[_R]) -> _R | ApiError:
-        headers = {"Content-Type": "application/json", **self._authorize(url, body)}
-        try:
-            response = self._transport(url, headers, body)
-        except OSError as error:
-            cause = error.strerror or type(error).__name__
-            advice = "" if cause.startswith("TLS") else " Check the URL and network."
-            return NoAnswer("unavailable", f"No reply from {self.url} ({cause}).{advice}")
-        if response.status != 200:
-            return _refusal(response, url)
-        try:
-            return reply.model_validate_json(response.body)
-        except ValidationError:
-            return NoAnswer("internal_error", f"{url} did not reply as plugstate. Check the URL.")
-
-
 def pause_after(attempt: int, error: ApiError) -> float:
     backoff = random.uniform(0.5, 1) * _FIRST_PAUSE * 2 ** min(attempt - 1, 10)
     return float(min(max(backoff, error.details.get("retryAfter", 0)), _LONGEST_PAUSE))
-
-
-def _refusal(response: Response, url: str) -> ApiError:
-    try:
-        body = json.loads(response.body)
-    except ValueError:
-        body = None
-    match body:
-        case {"error": {"code": "invalid_request", "message": str(message)}} if (
-            ": unknown field" in message
-        ):
-            error = ApiError("invalid_request", f"{message} {_OUTDATED}")
-        case {"error": {"code": str(code), "message": str(message), **details}}:
-            error = ApiError(code, message, **{str(name): each for name, each in details.items()})
-        case _:
-            error = _gateway_refusal(response, url)
-    if response.retry_after and response.retry_after.isdecimal():
-        error.details["retryAfter"] = int(response.retry_after)
-    return error
-
-
-def _gateway_refusal(response: Response, url: str) -> NoAnswer:
-    """API Gateway's own replies. Their text is dropped: it can quote the request's headers."""
-    status = response.status
-    if status in (401, 403) and abs(minutes := _minutes_ahead(response)) >= _MAX_SKEW_MINUTES:
-        return NoAnswer(
-            "forbidden",
-            f"Correct this machine's clock: it is {abs(minutes)} minutes "
-            f"{'ahead of' if minutes > 0 else 'behind'} API Gateway's, which refused the call to "
-            f"{url}. A signature is valid for only a few minutes.",
-        )
-    if status in (401, 403):
-        return NoAnswer(
-            "forbidden",
-            f"API Gateway refused the call to {url}. Check that your AWS credentials are current "
-            "and that their policy allows execute-api:Invoke on this route.",
-        )
-    if status == 429 or status >= 500:
-        return NoAnswer("unavailable", f"API Gateway answered {status} for {url}. Try again.")
-    if status == 413:
-        return NoAnswer("value_too_large", "API Gateway refused the request for its size.")
-    advice = "Check the URL."
-    if status == 404 and (url.endswith(".history") or "/scopes/" in url):
-        advice = "Check the URL, or deploy the service first: an older one lacks this route."
-    return NoAnswer("invalid_request", f"{url} answered {status}, not as plugstate. {advice}")
-
-
-def _minutes_ahead(response: Response) -> int:
-    """How far this machine's clock is ahead of the server's, or 0 if the reply does not say."""
-    try:
-        return round((time.time() - parsedate_to_datetime(response.date or "").timestamp()) / 60)
-    except (ValueError, OverflowError):
-        return 0
-
-
-def given(**fields: object) -> dict[str, object]:
-    """The fields that are not None."""
-    return {name: value for name, value in fields.items() if value is not None}

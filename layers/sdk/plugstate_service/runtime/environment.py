@@ -1,10 +1,8 @@
 """What one execution environment keeps between invocations: its stores, keys and caches."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from plugstate._contract.limits import DEFAULT_HEARTBEAT_SECONDS
 from plugstate_service.clock import Clock
@@ -51,19 +49,3 @@ class Environment:
     @cached_property
     def tokens(self) -> Tokens:
         return Tokens(lambda: self.envelope.signing_secret())
-
-
-class Function(ABC):
-    """A Lambda handler. Lambda calls it; the local stack invokes it in its own environment."""
-
-    def __call__(self, event: dict[str, Any], context: object) -> dict[str, Any]:
-        from plugstate_service.runtime.on_aws import lambda_environment
-
-        return self.invoke(lambda_environment(), event, context)
-
-    def invoke(self, env: Environment, event: dict[str, Any], context: object) -> dict[str, Any]:
-        env.telemetry.request_id = getattr(context, "aws_request_id", None)
-        return self.handle(env, event)
-
-    @abstractmethod
-    def handle(self, env: Environment, event: dict[str, Any]) -> dict[str, Any]: ...

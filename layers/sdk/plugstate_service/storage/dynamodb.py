@@ -96,7 +96,8 @@ class DynamoTable:
         self, view: View, after: Item | None, limit: int | None = None, prefix: str = ""
     ) -> Page:
         optional = {"ExclusiveStartKey": after, "Limit": limit}
-        request = _SCANS[view] | {name: value for name, value in optional.items() if value}
+        request: dict[str, Any] = {name: value for name, value in optional.items() if value}
+        request |= _SCANS[view]
         if prefix:
             filters = request.get("FilterExpression"), "begins_with(pk, :prefix)"
             request["FilterExpression"] = " AND ".join(filter(None, filters))
