@@ -104,7 +104,7 @@ def measure() -> Findings:
 
 def _production_heartbeat() -> str:
     config = tomllib.loads(Path("samconfig.toml").read_text("utf-8"))
-    overrides = config["prod"]["deploy"]["parameters"]["parameter_overrides"]
+    overrides = config["production"]["deploy"]["parameters"]["parameter_overrides"]
     return str(dict(each.split("=", 1) for each in overrides)["HeartbeatSeconds"].strip('"'))
 
 

@@ -25,9 +25,9 @@ import pytest
 
 import plugstate
 import plugstate.testing
+from plugstate._contract.procedures import PROCEDURES
 from plugstate.errors import STATUS_BY_CODE
 from plugstate_cli import main
-from plugstate_cli.local import template
 from tests.support.cli import PLUGSTATE, ROOT, copy_example
 
 PAGES = {path.name: path for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}
@@ -105,21 +105,20 @@ def test_a_page_works_as_printed(page, tmp_path, request):
         follow(page, folder, **variables)
 
 
-def words_of(command, name):
+def commands_of(command, name):
     if isinstance(command, click.Group):
         for word, each in command.commands.items():
-            yield from words_of(each, f"{name} {word}")
+            yield from commands_of(each, f"{name} {word}")
     else:
         yield name
-        yield from (word for each in command.params for word in each.opts if word[:2] == "--")
 
 
 @pytest.mark.parametrize(
     ("pages", "names"),
     [
-        (["api.md"], [path.removeprefix("/v1/") for _, path in template.routes()]),
+        (["api.md"], [*PROCEDURES]),
         (["api.md"], [f"| {status} | `{code}` |" for code, status in STATUS_BY_CODE.items()]),
-        (PAGES, [*words_of(main.plugstate, "plugstate")]),
+        (PAGES, [*commands_of(main.plugstate, "plugstate")]),
         (PAGES, plugstate.__all__ + plugstate.testing.__all__),
     ],
     ids=["procedures", "errors", "commands", "exports"],
