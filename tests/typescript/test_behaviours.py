@@ -1,16 +1,20 @@
-"""One table of behaviours. Each test runs against the same plug in Python and in TypeScript."""
+"""One table of behaviours. Each test runs a plug as sync Python, async Python and TypeScript."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from threading import Barrier
 
 import pytest
 
-from plugstate import RunFailed
+from plugstate import Entry, RunFailed
+from plugstate.testing import PlugHarness
 from tests.typescript.support import harness, values
 
 pytestmark = pytest.mark.slow
 
 # A plug is the sum of some parts: Python's lines, and the members of TypeScript's object.
+# Async Python's lines are made from the first by `made_async`, unless a part has a third.
 PARTS = {
     "creates": (
         """
@@ -87,6 +91,7 @@ def _(ctx):
     "calls next twice": (
         "plug.on_session(lambda ctx, call_next: (call_next(), call_next()))",
         "async onSession(ctx, next) { await Promise.all([next(), next()]); }",
+        "plug.on_session(lambda ctx, call_next: await asyncio.gather(call_next(), call_next()))",
     ),
     "swallows": (
         """
@@ -166,18 +171,122 @@ plug.on_load(lambda ctx: ctx.agent.env.update(TAG=ctx.persisted.value.tag))
         """persisted: State.extend({ tag: z.string().default(() => crypto.randomUUID()) }),
         onLoad(ctx) { ctx.agent.env.TAG = ctx.persisted.value.tag; }""",
     ),
+    "sets without waiting": (
+        "plug.on_load(lambda ctx: ctx.persisted.set(State(vm='vm_1')))",
+        "onLoad(ctx) { ctx.persisted.set({ vm: 'vm_1' }); }",
+        "@plug.on_load\nasync def _(ctx):\n    ctx.persisted.set(State(vm='vm_1'))",
+    ),
+    "adds two keys at once": (
+        """
+plug = define(persisted=dict[str, str])
+
+@plug.on_load
+def _(ctx):
+    for key in "ab":
+        ctx.persisted.set({**(ctx.persisted.value or {}), key: f"id_{key}"})
+""",
+        """persisted: z.record(z.string(), z.string()),
+        async onLoad({ persisted }) {
+          const add = (key) => persisted.set({ ...persisted.value, [key]: `id_${key}` });
+          await Promise.all(["a", "b"].map(add));
+        }""",
+        """
+plug = define(persisted=dict[str, str])
+
+@plug.on_load
+async def _(ctx):
+    async def add(key):
+        await ctx.persisted.set({**(ctx.persisted.value or {}), key: f"id_{key}"})
+    await asyncio.gather(*map(add, "ab"))
+""",
+    ),
+    "creates two at once": (
+        """
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
+plug = define(inputs=dict[str, str])
+
+@plug.on_load
+def _(ctx):
+    both = Barrier(2)
+    def create(name):
+        with ctx.persisted.creating():
+            both.wait(60)
+            if ctx.inputs[name] == "times out":
+                raise TimeoutError
+            ctx.persisted.set(State(vm=name))
+    with ThreadPoolExecutor(2) as pool:
+        for name in "ab":
+            pool.submit(create, name)
+""",
+        """inputs: z.record(z.string(), z.string()),
+        async onLoad({ inputs, persisted }) {
+          let inside = 0;
+          await Promise.allSettled(["a", "b"].map((name) => persisted.creating(async () => {
+            for (inside++; inside < 2; ) await sleep(1);
+            if (inputs[name] === "times out") throw new Error("timeout");
+            await persisted.set({ vm: name });
+          })));
+        }""",
+        """
+plug = define(inputs=dict[str, str])
+
+@plug.on_load
+async def _(ctx):
+    both = asyncio.Barrier(2)
+    async def create(name):
+        async with ctx.persisted.creating():
+            await both.wait()
+            if ctx.inputs[name] == "times out":
+                raise TimeoutError
+            await ctx.persisted.set(State(vm=name))
+    await asyncio.gather(*map(create, "ab"), return_exceptions=True)
+""",
+    ),
+    "leaves a trail": (
+        """
+@plug.on_session
+def _(ctx, call_next):
+    ctx.agent.env["TRAIL"] = ctx.agent.env.get("TRAIL", "") + "<" + KIND
+    call_next()
+    ctx.agent.env["TRAIL"] += KIND + ">"
+""",
+        """async onSession({ agent: { env } }, next) {
+          env.TRAIL = `${env.TRAIL ?? ""}<ts`;
+          await next();
+          env.TRAIL += "ts>";
+        }""",
+    ),
 }
+KINDS = ["py", "async", "ts"]
 
 
-@pytest.fixture(params=["py", "ts"])
-def plug(request, load):
-    def plug(*parts):
-        python, typescript = zip(*(PARTS[part] for part in parts), strict=True)
-        if request.param == "py":
-            return load("\n".join(["plug = define()", *python]), "py")
-        return load(f"export default define({{ {', '.join(typescript)} }});")
+def made_async(source):
+    """The same hooks with `async def`, and `await` before each write and `call_next()`."""
+    source = re.sub(r"(ctx\.persisted\.(set|clear)|call_next)\(", r"await \g<0>", source)
+    return re.sub(r"(?m)^def _|with ctx", r"async \g<0>", source)
 
+
+def async_source(python, typescript, written=None):
+    source = written or made_async(python)
+    as_function = r"@plug.\1\nasync def _(\2):\n    return \3"
+    return re.sub(r"(?m)^plug\.(on_\w+)\(lambda (.*?): (.*)\)$", as_function, source)
+
+
+def make_plug(load, kind, *names):
+    parts = [PARTS[name] for name in names]
+    if kind == "ts":
+        return load(f"export default define({{ {', '.join(part[1] for part in parts)} }});")
+    sources = [part[0] if kind == "py" else async_source(*part) for part in parts]
+    prelude = f"import asyncio\nKIND = {kind!r}\nplug = define()"
+    plug = load("\n".join([prelude, *sources]), "py")
+    assert plug._async_hooks == (plug._hooks.keys() if kind == "async" else set())
     return plug
+
+
+@pytest.fixture(params=KINDS)
+def plug(request, load):
+    return partial(make_plug, load, request.param)
 
 
 def broken_agent():
@@ -346,3 +455,33 @@ def test_changed_inputs_are_named_except_for_secrets_and_spelled_out_defaults(pl
     result = harness(sized, store=vm.store, inputs=inputs).session()
     assert result.env["CHANGED"] == "region"
     assert ["region" in warning for warning in result.warnings] == [True]
+
+
+def test_a_hooks_end_waits_for_its_write_and_a_failure_is_not_lost(plug):
+    vm = harness(plug("sets without waiting"))
+    vm.store.fail_next_write()
+    with pytest.raises(RunFailed, match="storing its value failed"):
+        vm.session()
+    vm.session()
+    assert values(vm) == [{"vm": "vm_1"}]
+
+
+def test_sets_that_build_on_the_value_keep_each_others_ids(plug):
+    vm = harness(plug("adds two keys at once"))
+    vm.session()
+    assert values(vm) == [{"a": "id_a", "b": "id_b"}]
+
+
+@pytest.mark.parametrize(("second", "interrupted"), [("sets", 0), ("times out", 1)])
+def test_a_set_answers_only_the_create_that_it_is_in(plug, second, interrupted):
+    vm = harness(plug("creates two at once"), inputs={"a": "sets", "b": second})
+    vm.session()
+    assert (len(values(vm)), len(vm.store.interrupted)) == (1, interrupted)
+
+
+def test_the_three_kinds_nest_in_file_order(load):
+    order = ["async", "ts", "py", "async"]
+    entries = [
+        Entry(make_plug(load, kind, "leaves a trail"), id=f"p{n}") for n, kind in enumerate(order)
+    ]
+    assert PlugHarness(entries).session().env["TRAIL"] == "<async<ts<py<asyncasync>py>ts>async>"
