@@ -3,16 +3,20 @@
 import asyncio
 import inspect
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextvars import copy_context
 from typing import TypeVar
+from weakref import WeakValueDictionary
 
 from plugstate._api.agents import Agent, call_agent
 from plugstate._remote.tasks import await_on
 from plugstate._runner.job import Host, RunAgent
 
 _T = TypeVar("_T")
+
+_SECONDS_APART = 0.003
+_TURNS: WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakValueDictionary()
 
 
 class Cancelled(BaseException):
@@ -23,6 +27,7 @@ async def on_a_thread(
     run: Callable[[RunAgent | None, Host], _T], session_id: str, agent: Agent | None = None
 ) -> _T:
     """A first cancel stops the run as a first signal does, and waits for it. A second does not."""
+    await _wait_for_turn()
     loop = asyncio.get_running_loop()
     host = Host.for_session(session_id, loop)
     result: Future[_T] = Future()
@@ -31,7 +36,7 @@ async def on_a_thread(
     def run_agent(env: dict[str, str], check: Callable[[], None]) -> int:
         """An async agent runs on the loop, and is cancelled if the run is lost or stopped."""
         if agent and inspect.isawaitable(work := call_agent(agent, env)):
-            await_on(loop, work, host.stopper, check)
+            await_on(loop, _then_wait_for_turn(work), host.stopper, check)
         return 0
 
     def work() -> None:
@@ -54,6 +59,25 @@ async def on_a_thread(
             host.stopper.request(Cancelled())
         raise
     return ended.result()
+
+
+async def _wait_for_turn() -> None:
+    """Wake runs one by one: hundreds of busy threads would keep the loop waiting for the GIL.
+
+    A run is busy just after its start and its agent's end. The pause is timed by the loop, so the
+    turns come more slowly when the loop is delayed.
+    """
+    loop = asyncio.get_running_loop()
+    turn = _TURNS.setdefault(loop, asyncio.Lock())
+    await turn.acquire()
+    loop.call_later(_SECONDS_APART, turn.release)
+
+
+async def _then_wait_for_turn(work: Awaitable[object]) -> None:
+    try:
+        await work
+    finally:
+        await _wait_for_turn()
 
 
 def _warn_of_failure(error: BaseException | None, host: Host) -> None:

@@ -28,7 +28,8 @@ class LoopTask(Generic[_T]):
         loop.call_soon_threadsafe(self._start, work)
 
     def cancel(self) -> None:
-        call_soon(self._loop, lambda: self._task.cancel())
+        # After the task's first step, or Python would warn of a coroutine that was never awaited.
+        call_soon(self._loop, lambda: self._loop.call_soon(self._task.cancel))
 
     def _start(self, work: Callable[[], Awaitable[_T]]) -> None:
         self._task = self._loop.create_task(self._run(work))
