@@ -35,8 +35,10 @@ def reap(
             plan.carry_out()
     skipped, failed = tally.results["skipped"], tally.results["failed"]
     if skipped or failed:
-        other_ways = "--force" if checkouts else "--checkout, or --force"
-        advice = f" For a skipped one, use its own checkout, or {other_ways}." if skipped else ""
+        other_ways = "--force" if checkouts else "--checkout or --force"
+        advice = (
+            f" For a skipped one, use its own checkout, or give {other_ways}." if skipped else ""
+        )
         raise PlugstateError(
             f"{phrases.count(skipped + failed, 'session')} {'could' if confirm else 'would'} not "
             f"be torn down. Fix the causes above, and run this again.{advice}"
