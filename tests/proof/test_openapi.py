@@ -94,6 +94,8 @@ def test_generated_requests_get_documented_replies_and_no_500(service, procedure
     app = Request.application(api_view(service.stack))
     service.seed(a="v")
     run = service.start()
+    if procedure == "runs.start":
+        run.finish().ok()
     statuses = Counter()
 
     def send(case, *, aimed):
