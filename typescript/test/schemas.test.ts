@@ -140,6 +140,16 @@ function setUp(schema: StandardSchemaV1, change?: Wrap, ...stored: unknown[]) {
   return { ...createPlugHarness(plug, { id: "vm", store }), seen };
 }
 
+class Handle {
+  readonly #id: string;
+  constructor(id: string) {
+    this.#id = id;
+  }
+  get id(): string {
+    return this.#id;
+  }
+}
+
 describe.each(Object.entries(LIBRARIES))("with %s", (_, s) => {
   const day = new Date("2026-01-02T03:04:05Z");
 
@@ -183,6 +193,8 @@ describe.each(Object.entries(LIBRARIES))("with %s", (_, s) => {
     ["filters", s.transform(s.array(s.text), onlyVms), ["vm_1", "disk_1"], 1],
     ["cuts short", s.transform(s.text, (ids) => ids.split(",")[0]), "vm_1,vm_2", 1],
     ["picks from", s.transform(s.record(s.text), (all) => all.vm), { vm: "a", disk: "b" }, 1],
+    ["forgets keys", s.transform(s.record(s.text), Object.values), { "vm-1": "up" }, 1],
+    ["wraps", s.transform(s.text, (id) => new Handle(id)), "vm_1", 0],
     ["prefixes", prefixed, "vm_1", 0],
     ["splits", s.transform(s.text, (id) => id.split("/")), "east/vm_1", 0],
     ["parses", s.transform(s.text, (text) => new Date(text)), "2026-01-02", 0],

@@ -1,6 +1,6 @@
 /** JSON values, and places within them. */
 
-export type Leaf = null | boolean | number | string;
+type Leaf = null | boolean | number | string;
 export type Json = Leaf | Json[] | { [key: string]: Json };
 export type Path = (string | number)[];
 
@@ -23,6 +23,13 @@ export function withValueAt<T>(value: T, [key, ...rest]: Path, part: unknown): T
   if (key === undefined) return part as T;
   const child = withValueAt(valueAt(value, [key]), rest, part);
   return (Array.isArray(value) ? value.with(Number(key), child) : { ...value, [key]: child }) as T;
+}
+
+/** A frozen object is not copied, since nothing can change it. */
+export function copyOf(value: Json): Json {
+  if (!isBranch(value) || Object.isFrozen(value)) return value;
+  if (Array.isArray(value)) return value.map(copyOf);
+  return Object.fromEntries(Object.entries(value).map(([key, child]) => [key, copyOf(child)]));
 }
 
 export function isWithin(path: Path, outer: Path): boolean {

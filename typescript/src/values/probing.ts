@@ -5,15 +5,12 @@
 
 import { isDeepStrictEqual } from "node:util";
 import type { StandardSchemaV1 } from "@standard-schema/spec";
-import { toJson } from "./converting.js";
+import { convert, toJson } from "./converting.js";
 import { pathOf } from "./issues.js";
 import {
   isObject,
-  isWithin,
   type Json,
   keysOnlyIn,
-  type Leaf,
-  leavesOf,
   type Path,
   partsOf,
   textsOf,
@@ -24,8 +21,10 @@ import type { Steps } from "./steps.js";
 import { type Result, tryValue } from "./validation.js";
 
 /** Fits no type of a leaf or an array, and makes a coercion throw. */
-const JUNK = { toString: null, valueOf: null };
+const JUNK = Object.freeze(Object.create(null));
 const WORD = /[\p{L}\p{N}]+/gu;
+/** A key of any other form may be an id. */
+const FIELD = /^[A-Za-z_]+\d?$/;
 const RENAMED = "_renamed";
 
 export function* gives(schema: StandardSchemaV1, value: Json, output: unknown): Steps<boolean> {
@@ -55,6 +54,7 @@ export function* withDefaults(schema: StandardSchemaV1, value: Json, output: unk
 export function* ignoredKeys(schema: StandardSchemaV1, value: Json, output: unknown) {
   const ignored: Path[] = [];
   for (const path of keysOnlyIn(value, output)) {
+    if (isCovered(path, ignored)) continue;
     if (yield* gives(schema, withValueAt(value, path, JUNK), output)) ignored.push(path);
   }
   return ignored;
@@ -62,26 +62,24 @@ export function* ignoredKeys(schema: StandardSchemaV1, value: Json, output: unkn
 
 /**
  * The parts of `value` that a plug cannot learn from `output`: keys that the schema strips, and
- * leaves that it replaces, filters out or cuts short.
+ * values that it replaces, filters out or cuts short.
  *
- * A leaf is lost if one of its words is not in the output, and changing that word leaves the
+ * A part is lost if one of its words is not in the output, and changing that word leaves the
  * output as it is. So a text that is parsed, or is given a prefix, is not lost.
  */
 export function* lostParts(schema: StandardSchemaV1, value: Json, output: unknown): Steps<Path[]> {
-  const loaded = toJson(output);
-  if (isDeepStrictEqual(value, loaded)) return [];
+  if (isDeepStrictEqual(value, toJson(output))) return [];
+  const loaded = convert(output, { classGetters: true }).json ?? null;
   const lost = yield* ignoredKeys(schema, value, output);
   const [before, after] = [countWords(value), countWords(loaded)];
   const isMissing = (word: string) => (after.get(word) ?? 0) < (before.get(word) ?? 0);
   // If the output differs each time, comparing shows nothing, and a missing word counts as lost.
   const isRepeatable = yield* gives(schema, value, output);
-  for (const [path, leaf] of leavesOf(value)) {
+  for (const [path, part] of partsOf(value)) {
     const became = valueAt(loaded, path);
-    const isKept =
-      became === leaf ||
-      (typeof became === "string" && became.includes(`${leaf}`) && !isRepeatable);
-    if (isKept || lost.some((outer) => isWithin(path, outer))) continue;
-    for (const other of variantsOf(leaf, isMissing)) {
+    const isKept = became === part || (isText(became) && isText(part) && became.includes(part));
+    if (isKept || isCovered(path, lost)) continue;
+    for (const other of variantsOf(part, isMissing)) {
       if (!isRepeatable || (yield* gives(schema, withValueAt(value, path, other), output))) {
         lost.push(path);
         break;
@@ -96,12 +94,11 @@ export function* dataKeys(schema: StandardSchemaV1, value: Json, result: Result)
   const found: string[] = [];
   const tried = new Set<string>();
   for (const [path, part] of partsOf(value)) {
-    const entries = isObject(part) ? Object.entries(part) : [];
-    const keys = entries.map(([key]) => key);
+    if (!isObject(part)) continue;
+    const keys = Object.keys(part);
     if (keys.length === 0 || tried.has(keys.join())) continue;
     tried.add(keys.join());
-    const renamed = Object.fromEntries(entries.map(([key, child]) => [key + RENAMED, child]));
-    const other = yield* tryValue(schema, withValueAt(value, path, renamed));
+    const other = yield* tryValue(schema, withValueAt(value, path, withKeysRenamed(part, keys)));
     const shown = other.issues ? Array.from(other.issues, pathOf) : toJson(other.value);
     const isAlike = other.issues?.length === result.issues?.length;
     if (isAlike && JSON.stringify(shown).includes(RENAMED)) found.push(...keys);
@@ -109,28 +106,47 @@ export function* dataKeys(schema: StandardSchemaV1, value: Json, result: Result)
   return found;
 }
 
+/** Whether `path` is in one of `found`, or at the same place in another item of its array. */
+export function isCovered(path: Path, found: Path[]): boolean {
+  const isAlike = (key: string | number, index: number) =>
+    typeof key === "number" ? typeof path[index] === "number" : key === path[index];
+  return found.some((outer) => outer.every(isAlike));
+}
+
 function countWords(value: Json): Map<string, number> {
   const counts = new Map<string, number>();
-  for (const word of textsOf(value).flatMap(([, text]) => text.match(WORD) ?? [])) {
+  for (const word of textsOf(value).flatMap(([, text]) => text.toLowerCase().match(WORD) ?? [])) {
     counts.set(word, (counts.get(word) ?? 0) + 1);
   }
   return counts;
 }
 
-/** Leaves of the same type, each of which differs at one end of a missing word. */
-function variantsOf(leaf: Leaf, isMissing: (word: string) => boolean): Leaf[] {
-  if (leaf === null) return [];
-  const text = String(leaf);
-  const words = [...text.matchAll(WORD)].filter(([word]) => isMissing(word));
-  if (words.length === 0) return [];
-  if (typeof leaf === "boolean") return [!leaf];
-  if (typeof leaf === "number") return [leaf + 1, leaf - 1];
+function isText(value: unknown): value is string {
+  return typeof value === "string";
+}
+
+/** Values like `part`, each of which differs from it in a missing word. */
+function variantsOf(part: Json, isMissing: (word: string) => boolean): Json[] {
+  const missingIn = (text: string) =>
+    [...text.matchAll(WORD)].filter(([word]) => isMissing(word.toLowerCase()));
+  if (isObject(part)) {
+    const lostIds = Object.keys(part).filter((key) => !FIELD.test(key) && missingIn(key).length);
+    return lostIds.length ? [withKeysRenamed(part, lostIds)] : [];
+  }
+  if (part === null || Array.isArray(part) || missingIn(String(part)).length === 0) return [];
+  if (typeof part === "boolean") return [!part];
+  if (typeof part === "number") return [part + 1, part - 1];
   const changedAt = (index: number, step: number) =>
-    text.slice(0, index) + neighbour(text.charAt(index), step) + text.slice(index + 1);
-  return words.flatMap(({ 0: word, index }) => [
+    part.slice(0, index) + neighbour(part.charAt(index), step) + part.slice(index + 1);
+  return missingIn(part).flatMap(({ 0: word, index }) => [
     changedAt(index, 1),
     changedAt(index + word.length - 1, -1),
   ]);
+}
+
+function withKeysRenamed(object: Record<string, Json>, keys: string[]): Json {
+  const rename = (key: string) => (keys.includes(key) ? key + RENAMED : key);
+  return Object.fromEntries(Object.entries(object).map(([key, child]) => [rename(key), child]));
 }
 
 /** A digit stays a digit and a letter a letter, so that a parser reads the result differently. */

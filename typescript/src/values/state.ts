@@ -4,8 +4,8 @@ import { isDeepStrictEqual } from "node:util";
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { type Converted, convert, toJson } from "./converting.js";
 import { type Issue, kindOf, pathOf } from "./issues.js";
-import { isWithin, type Json, keysOnlyIn, leavesOf, type Path, valueAt } from "./json.js";
-import { dataKeys, gives, lostParts, withDefaults } from "./probing.js";
+import { type Json, keysOnlyIn, leavesOf, type Path, valueAt } from "./json.js";
+import { dataKeys, gives, isCovered, lostParts, withDefaults } from "./probing.js";
 import { resultOf, type Steps, unlessItThrows } from "./steps.js";
 import { TransformedTexts } from "./transforms.js";
 import { tryValue, validate } from "./validation.js";
@@ -79,9 +79,7 @@ function* judgeJson(
     ...changes
       .filter(({ path, original }) => !isDeepStrictEqual(valueAt(result.value, path), original))
       .map(({ path }) => path),
-    ...transformed
-      .changedAgain(given, result.value)
-      .filter((path) => !ignored.some((outer) => isWithin(path, outer))),
+    ...transformed.changedAgain(given, result.value).filter((path) => !isCovered(path, ignored)),
     ...roundedIntegers(stored),
   ];
   transformed.note(stored, result.value);

@@ -8,7 +8,7 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import { toJson } from "./converting.js";
 import { pathOf, pathsIn } from "./issues.js";
-import { isWithin, type Json, leavesOf, type Path, textsOf, withValueAt } from "./json.js";
+import { copyOf, isWithin, type Json, leavesOf, type Path, textsOf, withValueAt } from "./json.js";
 import { resultOf, type Steps, unlessItThrows } from "./steps.js";
 
 export type Result = StandardSchemaV1.Result<unknown>;
@@ -34,9 +34,11 @@ const MAX_FIELDS_TRIED = 20;
 
 export function* validate(schema: StandardSchemaV1, value: Json): Steps<Result> {
   function* attempt(revived: Revivable[]): Steps<Attempt> {
-    const given = revived.reduce((sum, each) => withValueAt(sum, each.path, each.revived), value);
     // On a copy, since a schema's own code may change what it is given.
-    const result = yield* resultOf(schema["~standard"].validate(structuredClone(given)));
+    let given = copyOf(value);
+    for (const each of revived)
+      given = withValueAt(given, each.path, structuredClone(each.revived));
+    const result = yield* resultOf(schema["~standard"].validate(given));
     return { revived, result };
   }
   const texts = findRevivable(value);
