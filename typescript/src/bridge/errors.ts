@@ -12,7 +12,7 @@ export interface Thrown {
   /** The innermost file and line in the plug's own code. */
   place?: string | undefined;
   cause?: Thrown | undefined;
-  /** Names an exception of the runner's, which it raises again if a hook lets it pass. */
+  /** Identifies an exception of the runner's, which it raises again if no hook catches this. */
   ref?: number | undefined;
   plug?: string | null;
   id?: string | null;
@@ -43,7 +43,7 @@ const THIS_PACKAGE = dirname(dirname(fileURLToPath(import.meta.url)));
 
 export function describeError(error: unknown, depth = 1): Thrown {
   if (!(error instanceof Error || types.isNativeError(error))) {
-    // In full, as the runner hides a stored value only where it finds all of it.
+    // Nothing is shortened, since the runner can hide a stored value only if all of it shows.
     const whole = { breakLength: Infinity, maxStringLength: null };
     return { name: "Error", message: typeof error === "string" ? error : inspect(error, whole) };
   }

@@ -33,7 +33,7 @@ interface HookResult {
 // Read at import, because a test may replace the timers with fake ones later.
 const { setImmediate } = timers;
 
-/** After an error that nothing caught, a hook may never end. It gets this long to store an id. */
+/** After an error that nothing caught, a hook may never end. It has this long to store an id. */
 const GRACE_MS = 10_000;
 
 class NotAwaited extends Error {
@@ -113,7 +113,7 @@ export class ActivePlug {
     try {
       migrated = await this.#callHook(this.#ctx, request);
     } catch (error) {
-      await this.#record.finishAll().catch(() => {}); // The hook's own error came first.
+      await this.#record.finishAll().catch(() => {}); // The hook's own error is the one to report.
       throw error;
     }
     await this.#record.finishAll();

@@ -48,7 +48,7 @@ export class RecordCopy {
   readonly #transformed = new TransformedTexts();
   #state: RecordState = { exists: false, stored: null, interrupted: null, changedInputs: [] };
   #storedValue: unknown;
-  /** What the plug has read. The runner then takes the plug's next write as its answer to that. */
+  /** What the plug has read. The runner assumes that the plug's next write has dealt with it. */
   readonly #read = new Set<"interrupted" | "changedInputs">();
   #lastSent: Promise<unknown> = Promise.resolve();
   #lastWrite: Promise<unknown> = Promise.resolve();

@@ -21,15 +21,15 @@ export class Python {
     // Without -P, a folder of the project could be taken for a Python package.
     const child = spawn(program, ["-P", "-m", "plugstate._node.harness"], {
       stdio: ["ignore", "inherit", "inherit", "pipe"],
-      detached: true, // It ends when the socket closes, and needs no Ctrl-C of its own.
+      detached: true, // Ctrl-C does not reach it. It ends when the socket closes.
     });
-    child.on("error", () => {}).unref(); // The greeting fails too.
+    child.on("error", () => {}).unref(); // `#greet` reports a failure to start.
     this.#socket = child.stdio[3] as Socket;
     this.peer = new Peer(this.#socket);
     this.#ready = this.#greet(program);
   }
 
-  /** The process is kept alive only while a call is open. */
+  /** The test's process can exit whenever no call is open. */
   async call<Value>(method: string, params: object): Promise<Value> {
     if (this.#calls++ === 0) this.#socket.ref();
     try {

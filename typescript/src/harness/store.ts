@@ -1,4 +1,4 @@
-/** A session's state in memory. Python holds it, under the service's rules, and this shows it. */
+/** A session's state in memory. Python holds it, and this is a copy for the test to read. */
 
 import { readInterrupted, type SentInterrupted } from "../bridge/record.js";
 import type { InterruptedCreate } from "../plug.js";
@@ -68,7 +68,7 @@ export class Store implements MemoryStateStore {
     this.#faults.push("crashOnNextSet");
   }
 
-  /** What Python finds the store by, or makes it from. */
+  /** Python finds the store by its number, or makes it from the seed at its first use. */
   describe(): object {
     return { number: this.#number, seed: this.#seed, faults: this.#faults.splice(0) };
   }

@@ -50,7 +50,7 @@ export function* withDefaults(schema: StandardSchemaV1, value: Json, output: unk
   return filled !== value && (yield* gives(schema, filled, output)) ? filled : value;
 }
 
-/** The keys of `value` that have no effect on `output`. One that a transform reads has. */
+/** The keys of `value` that have no effect on `output`, not even through a transform. */
 export function* ignoredKeys(schema: StandardSchemaV1, value: Json, output: unknown) {
   const ignored: Path[] = [];
   for (const path of keysOnlyIn(value, output)) {

@@ -53,7 +53,7 @@ export function* parse(schema: StandardSchemaV1, value: Json): Steps<unknown> {
   return result.value;
 }
 
-/** For a value that the plug never gave. If the schema's own code throws, that is a refusal. */
+/** Like `validate`, but an error from the schema's own code counts as an issue. */
 export function* tryValue(schema: StandardSchemaV1, value: Json): Steps<Result> {
   return yield* unlessItThrows(validate(schema, value), { issues: [{ message: "it threw" }] });
 }

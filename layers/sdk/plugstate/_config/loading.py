@@ -34,7 +34,7 @@ class PlugLoader:
                 f'"{use}" is a Blaise built-in, which plugstate does not have. Remove the entry, '
                 "or write the plug in Python or TypeScript."
             )
-        # Path's methods raise for an unknown user, and for a name that is too long.
+        # os.path, because Path's methods raise for an unknown user or a name that is too long.
         path = self._base / os.path.expanduser(use)  # noqa: PTH111
         is_file = os.path.isfile(path)  # noqa: PTH113
         if is_file and use.endswith(_JAVASCRIPT):
@@ -54,7 +54,7 @@ class PlugLoader:
             return None
         if package := _find_installed(name["package"], self._base):
             return None if self._is_python_module(use) else package
-        # Any other name may as well be a mistyped path or Python module.
+        # Only these forms are surely npm's. Another may be a mistyped path or Python module.
         if use.startswith("@") or ("-" in use and not name["subpath"] and "." not in use):
             raise RunFailed(
                 f'the npm package "{name["package"]}" is not installed. Run `npm install '

@@ -47,7 +47,7 @@ class RemoteContext:
         self._record = RemoteRecord(ctx.persisted, self._driver)
         self._env = _SharedEnv(ctx.agent.env)
         self._raised: dict[int | None, BaseException] = {}
-        """What the open hook was told of, by `ref`. If it lets one pass, that is raised again."""
+        """The errors sent to the open hook, by `ref`. One that it lets pass is raised again."""
         peer.listeners[self._number] = self._submit
         weakref.finalize(ctx.persisted, self._release)
 

@@ -38,7 +38,7 @@ class Request:
 class Peer:
     def __init__(self, connection: socket.socket, explain_end: Callable[[], str]) -> None:
         self.listeners: dict[int | None, Callable[[Request], None]] = {}
-        """By context, who takes its requests. They are called by the reader, and must not wait."""
+        """Who takes each context's requests. They run on the reading thread, and must not wait."""
         self.ended: str | None = None
         self._connection = connection
         self._explain_end = explain_end
@@ -53,7 +53,7 @@ class Peer:
         try:
             with suppress(OSError), self._connection.makefile("rb") as lines:
                 for line in lines:
-                    if line.endswith(b"\n"):  # Else Node died while it wrote.
+                    if line.endswith(b"\n"):  # Otherwise Node died in the middle of it.
                         self._receive(json.loads(line))
         finally:
             self._outbox.put(b"")

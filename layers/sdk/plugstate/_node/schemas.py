@@ -1,4 +1,4 @@
-"""A Node plug's schemas. Node says what a schema makes of a value, and this puts it into words."""
+"""A Node plug's schemas. Node validates each value, and this turns its verdict into messages."""
 
 import json
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping

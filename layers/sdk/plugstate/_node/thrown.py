@@ -12,7 +12,7 @@ class JavaScriptError(Exception):
     """What Node threw. Its class has JavaScript's name, and a note holds JavaScript's stack."""
 
     ref: int | None = None
-    """Set if this stands for an exception of the runner's, which a hook let pass."""
+    """Set if this began as an exception of the runner's, which the hook did not catch."""
 
 
 class NodeEnded(Exception):
