@@ -78,7 +78,8 @@ export function* lostParts(schema: StandardSchemaV1, value: Json, output: unknow
   for (const [path, part] of partsOf(value)) {
     const became = valueAt(loaded, path);
     const isKept = became === part || (isText(became) && isText(part) && became.includes(part));
-    if (isKept || isCovered(path, lost)) continue;
+    const overlapsLost = isCovered(path, lost) || lost.some((inner) => isCovered(inner, [path]));
+    if (isKept || overlapsLost) continue;
     for (const other of variantsOf(part, isMissing)) {
       if (!isRepeatable || (yield* gives(schema, withValueAt(value, path, other), output))) {
         lost.push(path);
