@@ -176,7 +176,7 @@ def test_a_moto_that_has_changed_is_refused_with_the_versions_that_work(
 ):
     monkeypatch.setattr(name, changed)
 
-    with pytest.raises(PlugstateError, match=r"Install 'moto>=5\.1\.22,<="), dev_on_moto(folder):
+    with pytest.raises(PlugstateError, match=r"Install 'moto>=[\d.]+,<="), dev_on_moto(folder):
         pass
 
 

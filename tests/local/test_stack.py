@@ -1,4 +1,4 @@
-"""moto as repaired, and the stack across restarts."""
+"""The stack on moto: its transactions, and what it keeps across restarts."""
 
 import threading
 
@@ -91,7 +91,8 @@ def test_a_key_keeps_its_state_across_restarts(path):
         service.stack.emulator.save_keys()
 
     with Service(Database(path)) as service:
+        key = service.outputs["EnvelopeKey"]
+        assert not service.kms.describe_key(KeyId=key)["KeyMetadata"]["Enabled"]
+        service.kms.enable_key(KeyId=key)
         run = service.start()
-        assert run.list().error["cause"] == "key_access"
-        service.kms.enable_key(KeyId=service.outputs["EnvelopeKey"])
         assert run.values() == {"db": 1}

@@ -77,7 +77,7 @@ class Emulator:
             records, iterator = [], self._iterator
             read = "dynamodbstreams", "GetRecords"
             while (page := self._call(*read, ShardIterator=iterator, Limit=1000))["Records"]:
-                records += page["Records"]
+                records += map(self._with_current_item, page["Records"])
                 iterator = page["NextShardIterator"]
             if records:
                 self._database.apply(records, filter(template.stream_consumer().wants, records))
@@ -89,6 +89,13 @@ class Emulator:
                 key._replace(name=self._key_names.get(key.id, key.id))
                 for key in moto_internals.read_keys(self.account, REGION)
             )
+
+    def _with_current_item(self, record: dict[str, Any]) -> dict[str, Any]:
+        """Some versions of moto encode a record's binary values twice, so the item is read."""
+        change = {name: each for name, each in record["dynamodb"].items() if "Image" not in name}
+        found = self._call("dynamodb", "GetItem", TableName=STACK_NAME, Key=change["Keys"])
+        image = {"NewImage": found["Item"]} if found.get("Item") else {}
+        return record | {"dynamodb": change | image}
 
     def _send(
         self, service: str, path: str, headers: dict[str, Any], body: bytes
@@ -120,7 +127,10 @@ class Emulator:
             name: value.decode() if isinstance(value, bytes) else value
             for name, value in request.headers.items()
         }
-        status, headers, body = self._send(service, urlsplit(request.url).path, sent, request.body)
+        body = request.body
+        if sent.get("X-Amz-Target", "").endswith(".GenerateMac"):  # Older moto takes no ARN here.
+            body = body.replace(f"arn:aws:kms:{REGION}:{self.account}:key/".encode(), b"")
+        status, headers, body = self._send(service, urlsplit(request.url).path, sent, body)
         raw = HTTPResponse(BytesIO(body), preload_content=False)
         return AWSResponse(request.url, status, headers, raw)  # type: ignore[arg-type]
 

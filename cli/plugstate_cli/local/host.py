@@ -14,7 +14,7 @@ from plugstate_cli.local.telemetry import LineTelemetry
 from plugstate_cli.local.views import api_view
 from plugstate_service.clock import Clock
 
-WORKING_MOTO = "moto>=5.1.22,<=5.2.7"
+WORKING_MOTO = "moto>=5.0.27,<=5.2.7"
 """From the oldest version that pyproject.toml allows to the one that the tests run on."""
 
 

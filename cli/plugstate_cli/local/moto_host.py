@@ -44,10 +44,12 @@ def try_moto() -> None:
             Client(URL, token=token, session_id="trial", transport=_transport(each), attempts=1)
             for each in (on_moto, on_sqlite)
         )
-        writer.sessions.plug_state.set("id", "plug", "value")
+        for id in ("kept", "cleared"):
+            writer.sessions.plug_state.set(id, "plug", id)
+        writer.sessions.plug_state.clear("cleared", "plug")
         on_moto.emulator.save_keys()
-        if [each.value for each in reader.sessions.plug_state.list().records] != ["value"]:
-            raise PlugstateError("a value that was stored did not reach the database")
+        if [each.value for each in reader.sessions.plug_state.list().records] != ["kept"]:
+            raise PlugstateError("a write did not reach the database")
 
 
 def _transport(stack: gateway.Settling) -> Transport:
