@@ -3,7 +3,7 @@
 import os
 import sys
 
-from plugstate_cli import main
+from plugstate_cli.main import main
 from plugstate_cli.process.streams import diverted
 
 
@@ -13,5 +13,4 @@ def run():
         sys.exit(output.agent(sys.argv[1:])(dict(os.environ), lambda: None))
 
 
-main.plugstate = run
-main.main()
+main(run)

@@ -55,9 +55,34 @@ def test_a_repl_survives_ctrl_c(terminal, run):
         terminal.press(CTRL_C)
         terminal.expect("KeyboardInterrupt", traceback=True)
         terminal.expect(">>> ")
-    terminal.enter("time.sleep(0.5); raise SystemExit(4)")
+    terminal.enter("raise SystemExit(4)")
 
     assert terminal.status() == 4
+
+
+SECOND_CTRL_C_AFTER_THE_KEEPER_HAS_REPORTED = """
+import os, signal
+from plugstate_cli.process.child import _Child
+
+def catch_up_and_press_ctrl_c(self, catch_up=_Child._catch_up):
+    _Child._catch_up = catch_up
+    catch_up(self)
+    os.killpg(0, signal.SIGINT)
+    print("pressed", flush=True)
+
+_Child._catch_up = catch_up_and_press_ctrl_c
+"""
+
+
+def test_a_second_ctrl_c_at_any_moment_is_still_commands_to_decide(tmp_path):
+    with bash_on_a_terminal(tmp_path, HOOK=SECOND_CTRL_C_AFTER_THE_KEEPER_HAS_REPORTED) as terminal:
+        terminal.enter(f"{RUN} sh -c 'trap \"\" INT; {READY}; exec sed s/in/out/'")
+        terminal.expect(PID)
+        terminal.press(CTRL_C)
+        terminal.expect("pressed")
+        terminal.press(CTRL_D)
+
+        assert terminal.status() == 0
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux hands over orphans")

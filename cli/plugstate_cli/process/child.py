@@ -99,11 +99,17 @@ class _Child:
                 self._line.send("hurry")
 
     def _route_signals(self) -> None:
-        """One that came to only one of us was meant for the runner: `$PPID` is the keeper."""
+        """A signal that reached both the runner and the keeper was sent to the whole job.
+
+        Any other was meant for the runner, also one to the keeper, which is COMMAND's `$PPID`.
+        """
         time.sleep(signals.SAME_REQUEST_SECONDS)
+        ours = self._inbox.take()
         self._catch_up()
-        ours, keepers = self._inbox.take(), self._heard & self._inbox.watched
-        self._heard = set()
+        while later := self._inbox.take():  # The keeper may have answered before it got these.
+            ours |= later
+            self._catch_up()
+        keepers, self._heard = self._heard & self._inbox.watched, set()
         to_the_job = ours & keepers
         for number in ours | keepers:
             is_ctrl_c = number == signal.SIGINT and number in to_the_job
