@@ -7,19 +7,15 @@ It exists because the runner cannot know two things by itself:
 Every run with a COMMAND waits for it to start, so it imports as little as it can.
 """
 
-from __future__ import annotations
-
 import errno
 import os
 import signal
 import sys
 import time
+from contextlib import suppress
+from typing import Any, NoReturn
 
 from plugstate_cli.process.line import Line
-
-TYPE_CHECKING = False  # To spare importing typing.
-if TYPE_CHECKING:
-    from typing import Any, NoReturn
 
 _GRACE_SECONDS = 10
 _DYING_SECONDS = 3
@@ -63,17 +59,13 @@ class _Keeper:
                 return None
 
     def _pass_on(self, number: int) -> None:
-        try:  # noqa: SIM105 (contextlib is slow to import)
+        with suppress(PermissionError):  # It has become another user, as under sudo.
             os.kill(self._command, number)
-        except PermissionError:
-            pass  # It has become another user, as under sudo.
 
     def _report_signals(self) -> None:
-        try:
+        with suppress(BlockingIOError):
             for number in set(os.read(self._signals, 4096)) - {signal.SIGCHLD}:
                 self._line.send("heard", number)
-        except BlockingIOError:
-            pass
 
     def _reap(self) -> bool:
         """Collect the children that have ended, adopted ones too. Says if any is left."""

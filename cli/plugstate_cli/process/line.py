@@ -5,15 +5,10 @@ Reports: started PID, failed REASON, heard NUMBER, suspended NUMBER, resumed, en
          survived PID.
 """
 
-from __future__ import annotations
-
 import marshal
 import os
 import select
-
-TYPE_CHECKING = False  # The keeper has no time to import typing.
-if TYPE_CHECKING:
-    from typing import Any
+from typing import Any
 
 
 class Line:
