@@ -36,15 +36,15 @@ def call(line, **env):
 
 
 def test_a_run_from_a_subfolder_and_commands_own_calls_use_the_store_beside_the_file(local):
-    first = local.run("run --session s -- printenv DATABASE_BRANCH")
+    first = local.run("run --session 会话 -- printenv DATABASE_BRANCH")
     inner = f"printenv DATABASE_BRANCH; cd /; {shlex.quote(PLUGSTATE)} sessions list"
     root, local.folder = local.folder, local.folder / "plugs"
 
-    second = local.run("run -f ../blaise.yml --session s -- sh -c", inner)
+    second = local.run("run -f ../blaise.yml --session 会话 -- sh -c", inner)
 
     assert first.err == f"plugstate: made a new local store in {root}/.plugstate\n"
     assert (second.err, second.out.split()[0]) == ("", first.out.strip())
-    assert second.out.splitlines()[2].split()[:2] == ["s", "open"]
+    assert second.out.splitlines()[2].split()[:2] == ["会话", "open"]
     assert not (local.folder / ".plugstate").exists()
 
 
@@ -53,7 +53,7 @@ def test_a_store_here_comes_before_the_one_beside_the_file_with_a_warning(here):
         call(f"runs start --session s --data {data}")
 
     assert f"using the local store in {here}/.plugstate, not" in (
-        call("run --session s -f other/missing.yml").stderr
+        call("run --session s -f other/missing.yml").output
     )
 
 
@@ -74,12 +74,14 @@ def test_an_empty_url_makes_no_store_unless_data_is_given_but_uses_one_that_exis
     assert call("runs start --session b", PLUGSTATE_URL="").exit_code == 0
 
 
-def test_a_command_in_a_message_works_when_pasted_in_another_folder(here, monkeypatch):
+def test_a_command_in_a_message_works_when_pasted_in_another_folder(here):
     call("runs start --session s --data 'my state'")
     busy = str(call("runs start --session s --data 'my state'").exception)
-    monkeypatch.chdir("/")
+    pasted = busy.rpartition("run: ")[2].replace("plugstate", shlex.quote(PLUGSTATE), 1)
 
-    assert call(busy.rpartition("run: plugstate ")[2]).exit_code == 0
+    subprocess.run(["bash", "-c", pasted], cwd="/", check=True)
+
+    assert call("runs start --session s --data 'my state'").exit_code == 0
 
 
 @pytest.mark.parametrize(
@@ -97,7 +99,7 @@ def test_a_command_in_a_message_works_when_pasted_in_another_folder(here, monkey
 def test_an_option_whose_value_an_unset_variable_left_out_is_a_usage_error(here, line):
     result = call(line)
 
-    assert (result.exit_code, "variable unset?" in result.stderr) == (2, True)
+    assert (result.exit_code, "variable unset?" in result.output) == (2, True)
     assert list(here.iterdir()) == []
 
 
@@ -137,8 +139,9 @@ def test_a_set_fails_and_saves_its_value_if_the_folder_was_removed(local, state_
 
 
 SUSPENDS_IN_A_TRANSACTION = """
-import os, signal, threading, time
+import signal, threading, time
 from plugstate import Plug
+from plugstate_cli.local.disk import suspension
 from plugstate_cli.local.sqlite import table
 
 plug = Plug("p", persisted=int)
@@ -148,8 +151,10 @@ def store(ctx, call_next):
     def put_and_press_ctrl_z(*arguments, put=table._put):
         table._put = put
         put(*arguments)
-        os.kill(os.getpid(), signal.SIGTSTP)
-        time.sleep(0.1)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGTSTP)
+        while not suspension._postponed:
+            time.sleep(0.01)
+        # Ctrl-Z has arrived.
 
     table._put = put_and_press_ctrl_z
     thread = threading.Thread(target=ctx.persisted.set, args=[1])
@@ -178,7 +183,9 @@ def test_a_command_suspended_in_a_transaction_stalls_no_other(local, monkeypatch
 
 def test_a_command_that_is_resumed_before_it_could_stop_does_not_stop(local):
     plug = SUSPENDS_IN_A_TRANSACTION % "thread.run()"
-    local.write("p.py", plug.replace("time.sleep(0.1)", "os.kill(os.getpid(), signal.SIGCONT)"))
+    local.write(
+        "p.py", plug.replace("# Ctrl-Z has arrived.", "signal.raise_signal(signal.SIGCONT)")
+    )
     local.write("blaise.yml", "version: 1\nsetup:\n  - {id: db, use: ./p.py}\n")
 
     run = subprocess.Popen([PLUGSTATE, "run", "--session=a"], cwd=local.folder, process_group=0)
