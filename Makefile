@@ -2,8 +2,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+WORKERS ?= auto
 
-.PHONY: install demo test lint openapi lock
+# A recipe that installs these packages into its target's folder.
+define from-conda-forge
+@command -v micromamba >/dev/null || \
+	{ echo "Put micromamba on PATH: it installs $(1) from conda-forge." >&2; exit 1; }
+micromamba create --quiet --yes --prefix "$(CURDIR)/$(@D)" \
+	--override-channels --channel conda-forge $(1)
+touch $@
+endef
+
+.PHONY: install demo test lint openapi lock wheel
 
 install: $(INSTALLED)
 
@@ -17,7 +27,7 @@ demo: $(INSTALLED)
 	@PATH="$(CURDIR)/$(BIN):$$PATH" sh examples/db-branch/demo.sh
 
 test: $(INSTALLED)
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n $(WORKERS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -30,5 +40,8 @@ openapi: $(INSTALLED)
 
 lock: $(INSTALLED)
 	$(LOCK) pyproject.toml --group dev -o requirements/dev.txt
+
+wheel: $(INSTALLED)
+	$(BIN)/uv build --quiet --wheel --out-dir dist
 
 include $(wildcard mk/*.mk)

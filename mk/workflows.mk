@@ -13,8 +13,4 @@ lint-workflows: $(ACTIONLINT_ENV)/installed $(INSTALLED)
 	$(ACTIONLINT_ENV)/bin/shellcheck .ci/run
 
 $(ACTIONLINT_ENV)/installed:
-	@command -v micromamba >/dev/null || \
-		{ echo "Put micromamba on PATH: it installs actionlint from conda-forge." >&2; exit 1; }
-	micromamba create --quiet --yes --prefix "$(CURDIR)/$(ACTIONLINT_ENV)" \
-		--override-channels --channel conda-forge actionlint=1.7 shellcheck
-	touch $@
+	$(call from-conda-forge,actionlint=1.7 shellcheck)
