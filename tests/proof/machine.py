@@ -166,6 +166,17 @@ class SessionMachine(RuleBasedStateMachine):
         self.write(write, ())
         self.network.resume(listing)
 
+    @precondition(lambda self: self.active)
+    @rule(key=keys, fate=aws_fates, run_dies=st.booleans())
+    def watch_a_create(self, key, fate, run_dies):
+        """As an audit does, while it waits for the create to end."""
+        self.write(Write("mark_creating", key), ())
+        self.start_read_only("sessions.plugState.list", key, (), fate)
+        if run_dies:
+            self.wait(60)
+            self.read_only(0, "sessions.plugState.list", key, None)
+            self.start_read_only("sessions.plugState.list", key, (), fate)
+
     @precondition(lambda self: self.network.readers)
     @rule(procedure=st.sampled_from(_REFUSED_TO_READERS))
     def misuse_a_read_only_token(self, procedure):
