@@ -179,7 +179,7 @@ def signalled_in_a_create(project):
         yield runner
 
 
-@pytest.mark.parametrize("method", ["__init__", "__enter__", "insist"])
+@pytest.mark.parametrize("method", ["__init__", "__enter__", "retry"])
 def test_a_signal_between_the_runs_start_and_the_first_hook_ends_the_run(project, method):
     signal_there = f"""
         import signal
