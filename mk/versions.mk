@@ -8,6 +8,9 @@ END_TESTS := tests/cli/test_local_stack.py tests/cli/test_data_folder.py tests/c
 	tests/local/test_folder.py tests/local/test_stack.py tests/sdk tests/runner/test_embedding.py \
 	tests/process/test_inheritance.py tests/dashboard/test_session.py \
 	tests/service/test_teardown.py tests/test_spec.py examples/db-branch
+# Older moto lets a disabled key decrypt, so only the tests that ask for moto run on it. mypy is not
+# installed here, and older botocore does not know `aws login`.
+END_OPTIONS := --store sqlite -k "not test_mypy and not aws_login"
 
 check-oldest: .tools/python3.11/installed
 check-oldest: RESOLUTION := lowest-direct
@@ -22,7 +25,7 @@ check-oldest check-newest: check-%: | $(INSTALLED)
 		--resolution $(RESOLUTION) --requirements pyproject.toml .
 	$(BIN)/uv pip install --quiet --python .tools/$* --compile-bytecode hypothesis pytest pytest-xdist
 	PATH="$(CURDIR)/.tools/$*/bin:$$PATH" $(STRICTLY) sh examples/db-branch/demo.sh >/dev/null
-	$(STRICTLY) .tools/$*/bin/pytest -q -n $(WORKERS) -m "" $(END_TESTS)
+	$(STRICTLY) .tools/$*/bin/pytest -q -n $(WORKERS) -m "" $(END_OPTIONS) $(END_TESTS)
 
 .tools/python%/installed:
 	$(call from-conda-forge,python=$*)

@@ -12,6 +12,11 @@ TABLE = "plugstate-local"
 
 
 @pytest.fixture
+def store():
+    return "moto"
+
+
+@pytest.fixture
 def path(tmp_path):
     make_database(tmp_path / "db")
     return tmp_path / "db"

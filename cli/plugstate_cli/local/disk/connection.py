@@ -62,7 +62,11 @@ class Connection:
             db = sqlite3.connect(
                 name, timeout=_BUSY_SECONDS, uri=True, isolation_level=None, check_same_thread=False
             )
-            db.executescript(_SETTINGS)
+            try:
+                db.executescript(_SETTINGS)
+            except sqlite3.Error:
+                db.close()
+                raise
             self._db, self._files = db, self._identify()
         return self._db
 
