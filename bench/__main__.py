@@ -7,13 +7,14 @@ import time
 from importlib.metadata import version
 from pathlib import Path
 
-from bench import calls, cold_start, growth, report, tape, whole_bill
+from bench import async_runs, calls, cold_start, growth, report, tape, whole_bill
 from bench.commands import bulk, run
 
 README = Path("README.md")
 PAGE = Path("docs/performance.md")
 PARTS = {
     "run": run.measure,
+    "async": async_runs.measure,
     "bulk": bulk.measure,
     "calls": calls.measure,
     "cold-start": cold_start.measure,

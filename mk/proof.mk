@@ -1,4 +1,4 @@
-# The checks that need more than `make install`, or minutes. docs/proof.md describes them.
+# The checks that need more than `make install`, or minutes. CONTRIBUTING.md describes them.
 
 MINISTACK_ENV := .tools/ministack
 STEPS ?= 100000

@@ -1,1 +1,1 @@
-"""What plugstate promises, held under faults. docs/proof.md is the overview."""
+"""What plugstate promises, held under faults. CONTRIBUTING.md is the overview."""
