@@ -12,7 +12,7 @@ from plugstate_service.procedures import read_state
 from plugstate_service.rules import lifecycle, records
 from plugstate_service.storage import store
 from plugstate_service.storage.table import Refused
-from plugstate_service.storage.write_path import Writer
+from plugstate_service.storage.write_path import WritePath
 from tests.proof.explore import COMMON_PATHS, explore
 
 
@@ -45,7 +45,7 @@ def no_fence(patch):
 def no_condition_on_the_commit(patch):
     """Every check still runs on a head just read, so only a paused request can tell."""
     patch.setattr(table, "_allows", lambda *_: True)
-    patch.setattr(Writer, "write_again", Writer.write)
+    patch.setattr(WritePath, "write_from_cache", WritePath.write)
 
 
 def no_revision_check(patch):

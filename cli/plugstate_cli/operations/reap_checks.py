@@ -15,7 +15,7 @@ def signs_in_state(job: Job, seen: Preview, listing: Listing) -> Iterator[str]:
             yield f"the {name_of(orphan)} would become an orphan ({orphan.reason})"
     for record in seen.records:
         if record.fate == "drops":
-            yield f"on_migrate would drop the {record.name}"
+            yield f"its migration would drop the {record.name}"
         elif changed := ", ".join(sorted(record.changed_inputs)):
             yield f"the {record.name} was created with other inputs ({changed})"
         elif record.ignored:

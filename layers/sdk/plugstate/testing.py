@@ -67,7 +67,7 @@ class MemoryStateStore:
 
     def history(self, id: str, plug: str | None = None) -> list[Version]:
         """Newest first. Without `plug`, those of every plug that has used the id."""
-        known = {name.plug for name, _, _ in self._session.kept.values()}
+        known = {name.plug for name, _, _ in self._session.versions.values()}
         plugs = known if plug is None else {plug}
         found = [v for each in plugs for v in self._session.history(RecordName(id, each)).versions]
         return sorted(found, key=lambda version: -version.revision)

@@ -39,7 +39,7 @@ class MemorySession:
         self.manifest = Manifest()
         self.archive = Archive()
         self.records: dict[RecordName, Content] = {}
-        self.kept: dict[Place, tuple[RecordName, VersionInfo, Content]] = {}
+        self.versions: dict[Place, tuple[RecordName, VersionInfo, Content]] = {}
         self.revision = 0
         self.torn_down = False
         self.run: MemoryRun | None = None
@@ -63,7 +63,7 @@ class MemorySession:
         """Copy the record into the history, ahead of the commit that changes it."""
         info = VersionInfo(self.revision + 1, _now(), why)
         self.archive, place = self.archive.keep(name, why, info.revision, info.at_ms)
-        self.kept[place] = name, info, self.records[name]
+        self.versions[place] = name, info, self.records[name]
 
     def commit(
         self, manifest: Manifest, put: Mapping[RecordName, Content] | None = None
@@ -71,7 +71,7 @@ class MemorySession:
         known = {**self.records, **(put or {})}
         self.manifest, self.records = manifest, {name: known[name] for name in manifest.entries}
         self.archive = self.archive.trim(manifest.entries)
-        self.kept = {place: self.kept[place] for place in self.archive.places(_now())}
+        self.versions = {place: self.versions[place] for place in self.archive.places(_now())}
         self.revision += 1
         return Written(revision=self.revision)
 
@@ -79,11 +79,11 @@ class MemorySession:
         return describe_state(self.manifest, self.revision, self.records)
 
     def set_aside(self) -> list[SetAside]:
-        aside = [kept for place, kept in self.kept.items() if place.slot is None]
+        aside = [kept for place, kept in self.versions.items() if place.slot is None]
         return [describe_set_aside(name, info) for name, info, _ in sorted(aside)]
 
     def history(self, name: RecordName) -> History:
-        versions = [self.kept[place][1:] for place in self.archive.places_of(name, _now())]
+        versions = [self.versions[place][1:] for place in self.archive.places_of(name, _now())]
         return describe_history(versions)
 
 

@@ -138,7 +138,7 @@ def _write(
     def fenced(head: Head | None, now: int) -> Change:
         return replace(decide(admit(head, run, now, request.expected_revision), now), holder=run)
 
-    return Written(revision=env.writer.write_again(run.session_id, fenced).revision)
+    return Written(revision=env.writer.write_from_cache(run.session_id, fenced).revision)
 
 
 def _data_key(head: Head, record: RecordName) -> WrappedKey | None:

@@ -13,7 +13,7 @@ from plugstate_service.runtime.telemetry import Telemetry
 from plugstate_service.storage.directory import Directory
 from plugstate_service.storage.store import Store
 from plugstate_service.storage.table import Table
-from plugstate_service.storage.write_path import Writer
+from plugstate_service.storage.write_path import WritePath
 
 
 @dataclass
@@ -39,8 +39,8 @@ class Environment:
         return Directory(self.table)
 
     @cached_property
-    def writer(self) -> Writer:
-        return Writer(self.store, self.clock)
+    def writer(self) -> WritePath:
+        return WritePath(self.store, self.clock)
 
     @cached_property
     def envelope(self) -> Envelope:

@@ -34,7 +34,7 @@ def retry_on_conflict(clock: Clock, attempt: Callable[[int], _T]) -> _T:
     raise unavailable("The session is being written to from elsewhere, or is throttled")
 
 
-class Writer:
+class WritePath:
     def __init__(self, store: Store, clock: Clock) -> None:
         self._store = store
         self._clock = clock
@@ -65,7 +65,9 @@ class Writer:
 
         return retry_on_conflict(self._clock, attempt)
 
-    def write_again(self, session_id: str, decide: Callable[[Head | None, int], Change]) -> Head:
+    def write_from_cache(
+        self, session_id: str, decide: Callable[[Head | None, int], Change]
+    ) -> Head:
         """Like `write`, but first try the head last written here, which saves the read.
 
         If that head is out of date, the commit's condition fails. An error may also come from an
