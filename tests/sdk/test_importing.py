@@ -203,6 +203,22 @@ def test_under_the_command_a_library_finds_any_module_whose_name_no_other_has(tm
         assert __import__("acme_settings").NAME == "b"
 
 
+def test_a_third_folder_keeps_a_name_that_only_the_second_also_has(tmp_path):
+    two_folders(tmp_path, DB, **{"plugs/acme_settings.py": "NAME = 'b'"})
+    (tmp_path / "c").mkdir()
+    for name, text in {
+        "c/acme_settings.py": "NAME = 'c'",
+        "c/acme_helper.py": "def name():\n    from acme_settings import NAME\n    return NAME",
+        "c/acme_third.py": "import acme_helper, plugstate\nplug = plugstate.Plug('p')\n"
+        "plug.on_load(lambda ctx: ctx.agent.env.update(SEEN=acme_helper.name()))",
+        "blaise.yml": "setup: [use: a/plugs/db.py, use: b/plugs/db.py, use: c/acme_third.py]",
+    }.items():
+        (tmp_path / name).write_text(text)
+
+    with open_setup(tmp_path / "blaise.yml") as entries:
+        assert [seen(entry) for entry in entries] == ["a a", "b b", "c"]
+
+
 def load_hook(tmp_path, body):
     text = (
         f"from plugstate import Plug\nplug = Plug('p')\n@plug.on_load\ndef load(ctx):\n    {body}"

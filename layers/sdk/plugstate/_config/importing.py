@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Any
 
 from plugstate._config.folders import Folder
-from plugstate._config.plain_names import aliased
+from plugstate._config.plain_names import aliased, is_aliased
 from plugstate._plugs.plug import Plug
 from plugstate._plugs.redaction import Redactor
 from plugstate.errors import RunFailed
@@ -70,7 +70,7 @@ class PlugImporter:
         The folder stays off `sys.path` if one of its names is taken, because its other modules
         would then import the wrong one. Its free names become aliases instead.
         """
-        free = folder.aliases()
+        free = {name: full for name, full in folder.aliases().items() if not is_aliased(name)}
         if not all(name in free or folder.provides(name) for name in folder.module_names()):
             self._cleanup.enter_context(aliased(free))
         elif str(folder.path) not in sys.path:

@@ -29,6 +29,10 @@ def aliased(full_names: dict[str, str]) -> Iterator[None]:
         sys.modules.update(earlier)
 
 
+def is_aliased(name: str) -> bool:
+    return name in _full_names
+
+
 class Aliases(Loader):
     """Both the finder and the loader of the plain names."""
 
