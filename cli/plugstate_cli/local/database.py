@@ -40,7 +40,7 @@ VIEWS = {
     "deleting": "json_extract(item, '$.teardown') IS NOT NULL",
     "keyed": "json_extract(item, '$.keyId') IS NOT NULL",
 }
-"""Each has an index of its name, which holds the items that meet its condition."""
+"""The condition of each view of the table. A partial index of the same name serves it."""
 
 _TTL = "CAST(json_extract(item, '$.ttl.N') AS INTEGER)"
 
@@ -62,7 +62,7 @@ class StoredKey(NamedTuple):
 
 
 def make_database(path: Path) -> bool:
-    """It appears whole or not at all. False if another process made it first."""
+    """Make the file atomically. Return False if another process made it first."""
     draft = path.with_name(f".new-{secrets.token_hex(8)}")
     try:
         draft.touch(0o600)

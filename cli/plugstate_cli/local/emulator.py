@@ -74,7 +74,8 @@ class Emulator:
     def save_stream(self) -> None:
         """Put every change since the last call into the database, with the sweeper's events."""
         with self.lock:
-            records, iterator = [], self._iterator
+            records: list[dict[str, Any]] = []
+            iterator = self._iterator
             read = "dynamodbstreams", "GetRecords"
             while (page := self._call(*read, ShardIterator=iterator, Limit=1000))["Records"]:
                 records += map(self._with_current_item, page["Records"])

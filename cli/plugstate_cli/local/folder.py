@@ -37,7 +37,7 @@ class DataFolder:
                 return True
         if was_used:
             raise faults.damaged(self.database, "the file is missing")
-        # Hiding someone's project from git, and from its other users, would be a bad surprise.
+        # Making a store would hide those files from git and from other users.
         if has_files:
             raise PlugstateError(
                 f"{self.path} holds other files, so it cannot be the data folder. Give --data a "
@@ -85,7 +85,7 @@ class DataFolder:
 
     @contextmanager
     def hold(self) -> Iterator[None]:
-        """moto keeps items in memory, so nothing else may write the database meanwhile."""
+        """Keep every other writer out, since moto has its own copy of the items in memory."""
         with self._opened(self._lock) as lock:
             self._take(lock)
             self._url.unlink(missing_ok=True)
@@ -101,13 +101,13 @@ class DataFolder:
             draft.replace(self._url)
 
     def _take(self, lock: int) -> None:
-        """Requests that overlap would never leave a gap. A lock on the folder holds new ones up."""
+        """Take the lock alone. A second lock, on the folder, makes new requests wait meanwhile."""
         with self._opened(self.path) as folder:
             for _ in self._attempts(_DEV_WAITS_SECONDS):
                 _try_lock(folder, fcntl.LOCK_EX)
                 if _try_lock(lock, fcntl.LOCK_EX):
                     return
-                if _try_lock(lock, fcntl.LOCK_SH):  # Only requests are in the way.
+                if _try_lock(lock, fcntl.LOCK_SH):  # Requests hold it, and no server does.
                     fcntl.flock(lock, fcntl.LOCK_UN)
                 elif url := self._published_url():
                     raise self._served_at(url)
@@ -129,7 +129,7 @@ class DataFolder:
 
     @contextmanager
     def _opened(self, path: Path) -> Iterator[int]:
-        """For locking. The system drops a lock when its holder dies, however it dies."""
+        """A descriptor to lock. The system drops a lock when its holder dies, however it dies."""
         if not (self.database.exists() and path.exists()):
             raise faults.gone(self.database)
         with self._errors():

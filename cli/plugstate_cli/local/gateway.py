@@ -63,7 +63,7 @@ def http_event(method: str, path: str, headers: Mapping[str, str], body: bytes) 
 def forward(
     stack: Functions, method: str, path: str, headers: Mapping[str, str], body: bytes
 ) -> Reply:
-    """`path` is as it was sent, not decoded. The caller settles the stack before it replies."""
+    """`path` is as it was sent, not decoded. Call `settle` before passing the reply on."""
     route = stack.route(method, _match(path)[0])
     if route is None:
         return _own_reply(404, "Not Found")

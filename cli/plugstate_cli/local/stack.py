@@ -1,4 +1,4 @@
-"""The template's functions over the emulator: what Lambda and its stream poller do."""
+"""The stack on moto. It runs the template's functions as Lambda and its stream poller do."""
 
 import pkgutil
 import threading
@@ -70,7 +70,7 @@ class Stack:
                     return
 
     def sweep_what_waits(self) -> None:
-        """Finish the sweeps that a process did not live to finish. Not all have left an event."""
+        """Finish the sweeps of processes that were killed. One on SQLite leaves no event."""
         self.settle()
         if SqliteTable(self.database).scan("deleting", None, 1).items:
             self.invoke("SweepSchedule", {})

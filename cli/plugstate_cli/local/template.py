@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.nodes import Node, ScalarNode, SequenceNode
 
-# A stack is where its table is, so each of these is a field of the table's ARN.
+# Each of these is read from the table's ARN, at this position.
 _ARN_FIELDS = {"AWS::Partition": 1, "AWS::Region": 3, "AWS::AccountId": 4}
 
 

@@ -1,4 +1,4 @@
-"""Reaching the local stack: in this process, or through the `plugstate dev` that holds it."""
+"""Reaching the local stack: in this process, or through a `dev --aws-port` that holds it."""
 
 import json
 import threading
@@ -17,11 +17,11 @@ from plugstate_cli.local.telemetry import ErrorLog
 from plugstate_service.clock import Clock
 
 URL = "http://localhost"
-"""Stands for the local stack. Nothing is sent there."""
+"""The URL that clients are given for the local stack. Nothing is sent there."""
 
 
 class LocalTransport:
-    """Decides anew for each request, so a command carries on when `plugstate dev` starts or ends.
+    """Looks for a server at each request, so a command carries on when one starts or ends.
 
     Nothing is lost between the two: the folder holds every acknowledged write, and the key that
     signs tokens. `if_missing` makes the store or raises, at the first request.
@@ -31,7 +31,7 @@ class LocalTransport:
         self._folder = folder
         self._if_missing = if_missing
         self._stack: SqliteStack | None = None
-        self._is_tidy = False
+        self._has_caught_up = False
         self._opening = threading.Lock()
 
     def __call__(self, url: str, headers: Mapping[str, str], body: bytes) -> Response:
@@ -39,12 +39,12 @@ class LocalTransport:
         with self._folder.share() as dev_url:
             if dev_url:
                 return self._ask_dev(dev_url + path, headers, body)
-            if not self._is_tidy:
+            if not self._has_caught_up:
                 stack.database.expire(Clock().now())
                 stack.settle()
-                self._is_tidy = True
+                self._has_caught_up = True
             reply = gateway.forward(stack, "POST", path, headers, body)
-            # The reply stands whatever befalls the sweep, which the next request takes up again.
+            # A sweep that fails does not change the reply. The next request tries it again.
             with suppress(PlugstateError):
                 stack.settle()
         return Response(reply.status, reply.body, reply.headers.get("retry-after"))
@@ -69,6 +69,6 @@ class LocalTransport:
 
     @cached_property
     def _http(self) -> Transport:
-        from plugstate._client.http import HttpTransport
+        from plugstate._client.http import HttpTransport  # `requests` is slow to import.
 
         return HttpTransport(use_proxy=False)

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from plugstate_cli.output.terminal import say, warn
 from plugstate_cli.process import foreground, keeper, signals
-from plugstate_cli.process.line import Line
+from plugstate_cli.process.channel import Channel
 
 _CHECK_SECONDS = 0.1
 _PACKAGES = str(Path(__file__).parents[2])
@@ -24,10 +24,10 @@ _PACKAGES = str(Path(__file__).parents[2])
 def run_command(
     command: Sequence[str], stdout: int, env: dict[str, str], check: Callable[[], None]
 ) -> int:
-    """Give the status that a shell would. COMMAND is stopped if `check` or a signal raises."""
-    with signals.collected() as inbox, ExitStack() as on_exit:
+    """Return the status that a shell would. COMMAND is stopped if `check` or a signal raises."""
+    with signals.collected() as queue, ExitStack() as on_exit:
         modes = foreground.Modes(stdout)
-        child = _Child(command, stdout, env, inbox, on_exit)
+        child = _Child(command, stdout, env, queue, on_exit)
         try:
             code = child.wait(check)
         except BaseException:
@@ -54,14 +54,14 @@ class _Child:
         command: Sequence[str],
         stdout: int,
         env: dict[str, str],
-        inbox: signals.Inbox,
+        queue: signals.SignalQueue,
         on_exit: ExitStack,
     ) -> None:
         self.signalled: set[int] = set()
-        """The signals that were COMMAND's to decide on."""
+        """The signals that reached COMMAND, and were left to it to handle."""
         self._name = command[0]
-        self._inbox = inbox
-        self._heard: set[int] = set()
+        self._queue = queue
+        self._keepers_signals: set[int] = set()
         self._pid: int | None = None
         self._code: int | None = None
         self._suspended_by: int | None = None
@@ -73,16 +73,16 @@ class _Child:
             "blocked": [int(number) for number in signals.BLOCKED_BY_CALLER],
             "path": [str(folder) for folder in sys.path],
         }
-        self._line = _start_keeper(stdout, on_exit)
-        self._line.send("start", job)
+        self._channel = _start_keeper(stdout, on_exit)
+        self._channel.send("start", job)
 
     def wait(self, check: Callable[[], None]) -> int:
-        """Gives the exit code, or minus the signal that ended COMMAND."""
+        """Return the exit code, or minus the signal that ended COMMAND."""
         while self._code is None:
             check()
             if self._listen(_CHECK_SECONDS) == "gone":
                 return self._kill_without_keeper()
-            if self._inbox.arrived or self._heard or (self._code or 0) < 0:
+            if self._queue.arrived or self._keepers_signals or (self._code or 0) < 0:
                 self._route_signals()
             if self._suspended_by:
                 self._follow_suspension()
@@ -90,13 +90,13 @@ class _Child:
 
     def leave(self) -> None:
         """What COMMAND chose to leave running goes on, as it would in a shell."""
-        self._line.send("leave")
+        self._channel.send("leave")
 
     def stop_all(self) -> None:
-        self._line.send("stop")
+        self._channel.send("stop")
         while self._listen(_CHECK_SECONDS) != "gone":
-            if self._inbox.wants_stop():
-                self._line.send("hurry")
+            if self._queue.wants_stop():
+                self._channel.send("hurry")
 
     def _route_signals(self) -> None:
         """A signal that reached both the runner and the keeper was sent to the whole job.
@@ -104,12 +104,12 @@ class _Child:
         Any other was meant for the runner, also one to the keeper, which is COMMAND's `$PPID`.
         """
         time.sleep(signals.SAME_REQUEST_SECONDS)
-        ours = self._inbox.take()
+        ours = self._queue.take()
         self._catch_up()
-        while later := self._inbox.take():  # The keeper may have answered before it got these.
+        while later := self._queue.take():  # The keeper may have answered before it got these.
             ours |= later
             self._catch_up()
-        keepers, self._heard = self._heard & self._inbox.watched, set()
+        keepers, self._keepers_signals = self._keepers_signals & self._queue.watched, set()
         to_the_job = ours & keepers
         for number in ours | keepers:
             is_ctrl_c = number == signal.SIGINT and number in to_the_job
@@ -118,33 +118,34 @@ class _Child:
                 return
             self.signalled.add(number)
             if number not in to_the_job:
-                self._line.send("signal", int(number))
+                self._channel.send("signal", int(number))
 
     def _follow_suspension(self) -> None:
-        """The user's shell watches the runner, and takes the terminal back when that suspends."""
+        """Suspend the runner with COMMAND, since the user's shell watches only the runner."""
         if self._suspended_by == signal.SIGTSTP or foreground.has_terminal():
             self._catch_up()
             if self._suspended_by:
-                self._inbox.suspend()
+                self._queue.suspend()
                 self._catch_up()
             if self._suspended_by:  # The runner alone was resumed.
-                self._line.send("signal", int(signal.SIGCONT))
+                self._channel.send("signal", int(signal.SIGCONT))
         self._suspended_by = None
 
     def _catch_up(self) -> None:
-        self._line.send("ping")
+        """Read all that the keeper has to report up to now."""
+        self._channel.send("ping")
         while self._listen(None) not in ("pong", "gone"):
             pass
 
     def _listen(self, seconds: float | None) -> str:
-        report, value = self._line.receive(seconds)
+        report, value = self._channel.receive(seconds)
         match report:
             case "started":
                 self._pid = value
             case "failed":
                 say(f'error: cannot run "{self._name}": {value}.')
             case "heard":
-                self._heard.add(value)
+                self._keepers_signals.add(value)
             case "suspended" | "resumed":
                 self._suspended_by = value
             case "ended":
@@ -154,16 +155,16 @@ class _Child:
         return report
 
     def _kill_without_keeper(self) -> int:
-        from plugstate_cli.process.family import kill_family
+        from plugstate_cli.process.tree import kill_tree
 
         say("error: the process that watched COMMAND has died, so COMMAND is killed.")
         if self._pid:
-            kill_family(self._pid)
+            kill_tree(self._pid)
         return -signal.SIGKILL
 
 
-def _start_keeper(stdout: int, on_exit: ExitStack) -> Line:
-    """It inherits what this process inherited. Python keeps its own descriptors from children."""
+def _start_keeper(stdout: int, on_exit: ExitStack) -> Channel:
+    """The keeper gets the descriptors that this process inherited, and none that Python opened."""
     with ExitStack() as once_started:
         (orders, to_keeper), (from_keeper, reports) = os.pipe(), os.pipe()
         for ours, theirs in (to_keeper, orders), (from_keeper, reports):
@@ -179,4 +180,4 @@ def _start_keeper(stdout: int, on_exit: ExitStack) -> Line:
         program = [sys.executable, "-ISB", "-c", start]  # Without site-packages, to start sooner.
         # With `cwd`, Popen avoids glibc's posix_spawn, which leaves two signals ignored.
         on_exit.callback(subprocess.Popen(program, stdout=stdout, close_fds=False, cwd=".").wait)
-    return Line(from_keeper, to_keeper)
+    return Channel(from_keeper, to_keeper)

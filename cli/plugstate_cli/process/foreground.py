@@ -1,4 +1,4 @@
-"""What a job owes to the terminal that it runs on, and to the shell that waits for it."""
+"""Leaving the terminal and the waiting shell as they would be after COMMAND alone."""
 
 import os
 import sys
@@ -16,11 +16,14 @@ def has_terminal() -> bool:
 
 
 class Modes:
-    """The terminal's settings. A shell restores them after a job is killed, but ours exits."""
+    """The terminal's settings, to restore after COMMAND is killed.
+
+    A shell does that only for a job that a signal killed, and the runner exits normally.
+    """
 
     def __init__(self, stdout: int) -> None:
         self._stdout = stdout
-        # In a pipeline, they may be a pager's.
+        # Only if the output goes to the terminal. In a pipeline, a pager may have changed them.
         self._saved = termios.tcgetattr(stdout) if os.isatty(stdout) and has_terminal() else None
 
     def restore(self) -> None:
@@ -30,7 +33,7 @@ class Modes:
 
 
 def note_interrupt() -> None:
-    """A SIGINT that may have been Ctrl-C is ending the command."""
+    """Record that a SIGINT, which may have been Ctrl-C, is ending the command."""
     global _interrupted
     _interrupted = True
 

@@ -1,10 +1,10 @@
-"""The keeper: a small program that stands between the runner and COMMAND, as COMMAND's parent.
+"""The keeper: a small program that the runner starts, and that is COMMAND's parent.
 
 It exists because the runner cannot know two things by itself:
 - Which processes are COMMAND's. They are the keeper's descendants, and a hook's are not.
 - Whether a signal came to the runner alone. One for the whole job, as Ctrl-C is, comes here too.
 
-Every run with a COMMAND waits for it to start, so it imports as little as it can.
+Every run with a COMMAND waits for it to start, so it runs without site-packages.
 """
 
 import errno
@@ -15,7 +15,7 @@ import time
 from contextlib import suppress
 from typing import Any, NoReturn
 
-from plugstate_cli.process.line import Line
+from plugstate_cli.process.channel import Channel
 
 _GRACE_SECONDS = 10
 _DYING_SECONDS = 3
@@ -26,8 +26,8 @@ CATCHABLE = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
 class _Keeper:
     """It starts with every signal blocked, so that none is lost before it listens."""
 
-    def __init__(self, line: Line, job: dict[str, Any]) -> None:
-        self._line = line
+    def __init__(self, channel: Channel, job: dict[str, Any]) -> None:
+        self._channel = channel
         self._runner = os.getppid()
         self._suspended = self._ended = False
         sys.path += job["path"]  # Where psutil is.
@@ -37,8 +37,8 @@ class _Keeper:
         os.set_blocking(wakeup, False)
         for number in [*job["watched"], signal.SIGCHLD]:
             signal.signal(number, lambda *_: None)
-        self._command = os.fork() or _become_command(line, job)
-        line.send("started", self._command)
+        self._command = os.fork() or _become_command(channel, job)
+        channel.send("started", self._command)
         for number in signal.sigpending() & set(job["watched"]):
             os.kill(self._command, number)  # It was for the whole job, before COMMAND was in it.
         signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
@@ -46,13 +46,13 @@ class _Keeper:
 
     def serve(self) -> None:
         while True:
-            order, number = self._line.receive(None, self._signals)
+            order, number = self._channel.receive(None, self._signals)
             self._report_signals()
             self._reap()
             if order == "signal" and not self._ended:
                 self._pass_on(number)
             elif order == "ping":
-                self._line.send("pong")
+                self._channel.send("pong")
             elif order in ("stop", "gone"):
                 return self._stop_all()
             elif order == "leave":
@@ -65,10 +65,10 @@ class _Keeper:
     def _report_signals(self) -> None:
         with suppress(BlockingIOError):
             for number in set(os.read(self._signals, 4096)) - {signal.SIGCHLD}:
-                self._line.send("heard", number)
+                self._channel.send("heard", number)
 
     def _reap(self) -> bool:
-        """Collect the children that have ended, adopted ones too. Says if any is left."""
+        """Collect the children that have ended, adopted ones too. Return whether any is left."""
         try:
             while (child := os.waitpid(-1, os.WNOHANG | os.WUNTRACED | os.WCONTINUED))[0]:
                 if child[0] == self._command and not self._ended:
@@ -80,44 +80,44 @@ class _Keeper:
     def _report_state(self, state: int) -> None:
         was_suspended, self._suspended = self._suspended, os.WIFSTOPPED(state)
         if self._suspended:
-            self._line.send("suspended", os.WSTOPSIG(state))
+            self._channel.send("suspended", os.WSTOPSIG(state))
         elif os.WIFCONTINUED(state):
-            self._line.send("resumed")
+            self._channel.send("resumed")
         else:
             self._ended = True
-            self._line.send("ended", os.waitstatus_to_exitcode(state))
+            self._channel.send("ended", os.waitstatus_to_exitcode(state))
         if was_suspended and not self._suspended and os.getppid() == self._runner:
             os.kill(self._runner, signal.SIGCONT)  # It may have suspended itself with COMMAND.
 
     def _stop_all(self) -> None:
         if not self._reap():
             return
-        from plugstate_cli.process.family import Family
+        from plugstate_cli.process.tree import ProcessTree  # Only now is psutil on the path.
 
-        family = Family(os.getpid())
-        family.send(signal.SIGTERM, signal.SIGCONT)
+        tree = ProcessTree(os.getpid())
+        tree.send(signal.SIGTERM, signal.SIGCONT)
         deadline = time.monotonic() + _GRACE_SECONDS
-        while (self._reap() or family.living()) and time.monotonic() < deadline:
+        while (self._reap() or tree.living()) and time.monotonic() < deadline:
             time.sleep(0.02)
-            if self._line.receive(0)[0] == "hurry":
+            if self._channel.receive(0)[0] == "hurry":
                 break
         deadline = time.monotonic() + _DYING_SECONDS
-        while (self._reap() or family.living()) and time.monotonic() < deadline:
-            family.send(signal.SIGKILL)
+        while (self._reap() or tree.living()) and time.monotonic() < deadline:
+            tree.send(signal.SIGKILL)
             time.sleep(0.02)
-        for pid in family.living():
-            self._line.send("survived", pid)
+        for pid in tree.living():
+            self._channel.send("survived", pid)
 
 
 def _adopt_orphans() -> None:
     """A process whose parent ends becomes the keeper's child. Only Linux can do this."""
     if sys.platform == "linux":
-        import ctypes
+        import ctypes  # The runner imports this module too, and has no use for it.
 
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
-def _become_command(line: Line, job: dict[str, Any]) -> NoReturn:
+def _become_command(channel: Channel, job: dict[str, Any]) -> NoReturn:
     command, status = job["command"], 126
     try:
         for number in CATCHABLE:
@@ -128,11 +128,11 @@ def _become_command(line: Line, job: dict[str, Any]) -> NoReturn:
         except OSError as error:
             if error.errno != errno.ENOEXEC:
                 raise
-        # A script with no `#!` line, which a shell would run itself.
+        # A script with no `#!` channel, which a shell would run itself.
         os.execve("/bin/sh", ["sh", "-c", 'exec "$0" "$@"', *command], job["env"])
     except (OSError, ValueError) as error:
         status = 127 if isinstance(error, FileNotFoundError) else 126
-        line.send("failed", getattr(error, "strerror", str(error)))
+        channel.send("failed", getattr(error, "strerror", str(error)))
     finally:
         os._exit(status)
 
@@ -140,8 +140,8 @@ def _become_command(line: Line, job: dict[str, Any]) -> NoReturn:
 def main(incoming: int, outgoing: int) -> NoReturn:
     os.set_inheritable(incoming, False)
     os.set_inheritable(outgoing, False)
-    line = Line(incoming, outgoing)
-    order, job = line.receive(None)
+    channel = Channel(incoming, outgoing)
+    order, job = channel.receive(None)
     if order == "start":
-        _Keeper(line, job).serve()
+        _Keeper(channel, job).serve()
     os._exit(0)  # The runner is waiting, and there is nothing to clean up.

@@ -21,19 +21,25 @@ STOPPING = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
 SAME_REQUEST_SECONDS = 0.05
 """Signals this close are one request: `timeout` signals its child, and then the whole group."""
 
-_KIN = "SIGQUIT SIGUSR1 SIGUSR2 SIGALRM SIGVTALRM SIGPROF SIGXCPU SIGABRT SIGIO SIGPWR SIGSTKFLT"
+_OTHER_FATAL = (
+    "SIGQUIT SIGUSR1 SIGUSR2 SIGALRM SIGVTALRM SIGPROF SIGXCPU SIGABRT SIGIO SIGPWR SIGSTKFLT"
+)
 _REAL_TIME = range(getattr(signal, "SIGRTMIN", signal.NSIG), signal.NSIG)
-FATAL = {*STOPPING, *_REAL_TIME, *(each for each in signal.Signals if each.name in _KIN.split())}
+FATAL = {
+    *STOPPING,
+    *_REAL_TIME,
+    *(each for each in signal.Signals if each.name in _OTHER_FATAL.split()),
+}
 """Every signal that would end this process, except for those that report a fault in it."""
 
-# Python ignores SIGPIPE and SIGXFSZ as it starts, so what the caller chose for them is lost.
+# Python ignores SIGPIPE and SIGXFSZ as it starts, so the caller's choice for them is unknown.
 IGNORED_BY_CALLER = {
     number for number in signal.valid_signals() if signal.getsignal(number) == signal.SIG_IGN
 } - {signal.SIGPIPE, signal.SIGXFSZ}
 BLOCKED_BY_CALLER = signal.pthread_sigmask(signal.SIG_BLOCK, [])
 
-_replaced: dict[int, Any] = {}
-_inbox: "Inbox | None" = None
+_earlier_handlers: dict[int, Any] = {}
+_queue: "SignalQueue | None" = None
 _forking = threading.local()
 
 
@@ -49,27 +55,27 @@ def raised_as_stopped() -> Iterator[None]:
     # A script starts its background jobs with SIGINT ignored, and may still stop them with it.
     unclaimed = {each for each in FATAL if signal.getsignal(each) == signal.SIG_DFL}
     for number in unclaimed | {signal.SIGINT, signal.SIGTERM}:
-        _replaced[number] = signal.signal(number, _on_signal)
-    os.register_at_fork(before=_block, after_in_parent=_unblock, after_in_child=_disown)
+        _earlier_handlers[number] = signal.signal(number, _on_signal)
+    os.register_at_fork(before=_block, after_in_parent=_unblock, after_in_child=_restore_handlers)
     try:
         yield
     finally:
-        for number in _replaced:
+        for number in _earlier_handlers:
             signal.signal(number, signal.SIG_DFL)
 
 
 def stop(number: int) -> None:
-    # A terminal that closes sends SIGHUP more than once, and nobody is there to insist.
+    # A terminal that closes sends SIGHUP more than once, which must not count as a second request.
     if not (number == signal.SIGHUP and STOPPER.requested):
         STOPPER.interrupt(Stopped(number))
 
 
-class Inbox:
+class SignalQueue:
     """Signals that have arrived, kept for a loop that decides what each one means."""
 
     def __init__(self) -> None:
         self.arrived: list[int] = []
-        self.watched = {each for each in _replaced if signal.getsignal(each) is _on_signal}
+        self.watched = {each for each in _earlier_handlers if signal.getsignal(each) is _on_signal}
         """The signals that come here. A hook may have installed a handler of its own."""
 
     def take(self) -> set[int]:
@@ -82,38 +88,39 @@ class Inbox:
     def suspend(self) -> None:
         """Do what Ctrl-Z does at any other time. It returns when the process is resumed."""
         if signal.SIGTSTP in self.watched:
-            signal.signal(signal.SIGTSTP, _replaced[signal.SIGTSTP])
+            signal.signal(signal.SIGTSTP, _earlier_handlers[signal.SIGTSTP])
             signal.raise_signal(signal.SIGTSTP)
             signal.signal(signal.SIGTSTP, _on_signal)
 
 
 @contextmanager
-def collected() -> Iterator[Inbox]:
-    """No signal raises or suspends inside the block. A stop that is left over raises after it."""
-    global _inbox
-    inbox = _inbox = Inbox()
+def collected() -> Iterator[SignalQueue]:
+    """Queue signals during the block. A stopping signal that nobody took raises after it."""
+    global _queue
+    queue = _queue = SignalQueue()
     on_main = threading.current_thread() is threading.main_thread()
     if on_main and signal.getsignal(signal.SIGTSTP) not in (signal.SIG_IGN, None):
-        _replaced[signal.SIGTSTP] = signal.signal(signal.SIGTSTP, _on_signal)
-        inbox.watched.add(signal.SIGTSTP)
+        _earlier_handlers[signal.SIGTSTP] = signal.signal(signal.SIGTSTP, _on_signal)
+        queue.watched.add(signal.SIGTSTP)
     try:
-        yield inbox
+        yield queue
     finally:
-        if signal.SIGTSTP in inbox.watched:
-            signal.signal(signal.SIGTSTP, _replaced.pop(signal.SIGTSTP))
-        _inbox = None
-        if left_over := inbox.take() & STOPPING:
+        if signal.SIGTSTP in queue.watched:
+            signal.signal(signal.SIGTSTP, _earlier_handlers.pop(signal.SIGTSTP))
+        _queue = None
+        if left_over := queue.take() & STOPPING:
             stop(max(left_over))
 
 
 def _on_signal(number: int, interrupted: FrameType | None) -> None:
-    if _inbox:
-        _inbox.arrived.append(number)
+    if _queue:
+        _queue.arrived.append(number)
         return
     if interrupted and interrupted.f_code is _on_signal.__code__:
         return  # It came with the one that is being handled.
     if interrupted:
-        # Python holds back signals that came at the same instant, until another one arrives.
+        # Python leaves signals that came at the same instant pending until another one arrives.
+        # Sending one now makes it handle them here, where the test above ignores them.
         signal.raise_signal(number)
     time.sleep(SAME_REQUEST_SECONDS)
     if number == signal.SIGINT:
@@ -122,17 +129,17 @@ def _on_signal(number: int, interrupted: FrameType | None) -> None:
 
 
 def _block() -> None:
-    """Python forgets a signal that a child gets as it is forked, and a pool would wait for ever."""
-    _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, list(_replaced))
+    """Block signals during a fork. Python would drop one sent to the child, and a pool hang."""
+    _forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, list(_earlier_handlers))
 
 
 def _unblock() -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, _forking.mask)
 
 
-def _disown() -> None:
+def _restore_handlers() -> None:
     """A hook's forked child has no run to stop: it takes signals as any Python program does."""
-    for number, handler in _replaced.items():
+    for number, handler in _earlier_handlers.items():
         if signal.getsignal(number) is _on_signal:
             signal.signal(number, handler)
     _unblock()

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from plugstate_cli.output.terminal import STDERR, STDOUT, showing_on
+from plugstate_cli.process.child import run_command
 
 
 @dataclass(frozen=True)
@@ -17,8 +18,6 @@ class RealOutput:
 
     def agent(self, command: Sequence[str]) -> Callable[[dict[str, str], Callable[[], None]], int]:
         """COMMAND as the runner calls it: `agent(env, check)` gives the exit status."""
-        from plugstate_cli.process.child import run_command
-
         return partial(run_command, command, self.descriptor)
 
 
@@ -30,7 +29,7 @@ def diverted() -> Iterator[RealOutput]:
     """
     sys.stdout.flush()
     with ExitStack() as undo:
-        undo.callback(atexit.register, _divert_for_good)  # The last to register runs first.
+        undo.callback(atexit.register, _divert_until_exit)  # The last to register runs first.
         real = os.dup(STDOUT)
         undo.callback(os.close, real)
         undo.callback(os.dup2, real, STDOUT)
@@ -41,7 +40,7 @@ def diverted() -> Iterator[RealOutput]:
 
 
 def open_missing() -> None:
-    """After `>&-`, the next file to be opened would take standard output's place, and its text."""
+    """Open /dev/null for a stream that was closed, as by `>&-`, so no file takes its descriptor."""
     for descriptor, name in enumerate(["stdin", "stdout", "stderr"]):
         if getattr(sys, name) is None:
             os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
@@ -49,7 +48,7 @@ def open_missing() -> None:
             setattr(sys, name, os.fdopen(descriptor, "w" if descriptor else "r", closefd=False))
 
 
-def _divert_for_good() -> None:
+def _divert_until_exit() -> None:
     """A plug can still print as the process exits: from its own `atexit`, or a C buffer."""
     with suppress(OSError):
         sys.stdout.flush()

@@ -1,4 +1,4 @@
-"""A connection that threads share, and that knows when its file is no longer the store."""
+"""A connection that threads share, and that notices when its file is removed or replaced."""
 
 import sqlite3
 from collections.abc import Callable
@@ -36,7 +36,7 @@ class Connection:
             with db:
                 db.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
                 result = work(db)
-            if self._has_moved():
+            if self._log_was_replaced():
                 raise unavailable(f"The files beside {self.path} changed during a write")
             return result
 
@@ -55,7 +55,7 @@ class Connection:
     def _connected(self) -> sqlite3.Connection:
         if self._closed:
             raise unavailable("The local store was closed")
-        if self._has_moved():
+        if self._log_was_replaced():
             self._disconnect()
         if self._db is None:
             name = f"{self.path.absolute().as_uri()}?mode=rw" if self.path else ":memory:"
@@ -75,11 +75,12 @@ class Connection:
         if db:
             db.close()
 
-    def _has_moved(self) -> bool:
-        """SQLite would write on into a file that has no name any more.
+    def _log_was_replaced(self) -> bool:
+        """Whether the write-ahead log was replaced. Raises if the database itself was.
 
-        Its write-ahead log can go alone. A plug that so much as copies the database drops this
-        process's locks on it, and the next command to end then folds the log in and deletes it.
+        SQLite would go on writing to the deleted file. The log can be deleted alone: a plug that
+        opens and closes the database drops this process's locks on it, so the next command to end
+        takes itself for the last, and merges and deletes the log.
         """
         database, log = self._identify()
         if self.path and (database is None or database != self._files[0]):

@@ -1,4 +1,4 @@
-"""What can go wrong with the store's file, in its user's words."""
+"""Messages for what can go wrong with the store's file."""
 
 import sqlite3
 from pathlib import Path
@@ -8,7 +8,7 @@ from plugstate_service.rules.refusals import unavailable
 
 
 class StoreFault(PlugstateError):
-    """It lasts until someone fixes it, so the call is not worth repeating."""
+    """A fault that lasts until someone fixes it, so the call is not tried again."""
 
 
 def damaged(path: Path | None, how: object) -> StoreFault:

@@ -32,7 +32,7 @@ def postpone_suspension() -> None:
 def exclusively(work: Callable[[], _T]) -> _T:
     """Do `work` on one thread at a time, and before this process is suspended.
 
-    It is no context manager, as a signal's exception could leave that one entered for good.
+    It is no context manager, because a signal's exception could keep one from ever exiting.
     """
     global _holder
     with _lock:
@@ -42,23 +42,23 @@ def exclusively(work: Callable[[], _T]) -> _T:
         finally:
             _holder = None
             if threading.current_thread() is threading.main_thread():
-                _stop_if_still_asked()
+                _suspend_if_still_asked()
 
 
 def _suspend(number: int, _frame: object) -> None:
     _postponed.add(number)
     if _holder != threading.get_ident():
         with _lock:
-            _stop_if_still_asked()
+            _suspend_if_still_asked()
 
 
 def _resume(number: int, _frame: object) -> None:
-    """`fg` may come before a postponed stop, and nobody would send it again."""
+    """Cancel a postponed suspension if `fg` comes first, since no second `fg` would follow."""
     if _postponed or _holder == threading.get_ident():
         _postponed.add(number)
 
 
-def _stop_if_still_asked() -> None:
+def _suspend_if_still_asked() -> None:
     asked = _postponed.copy()
     _postponed.clear()
     if asked and signal.SIGCONT not in asked:

@@ -1,6 +1,6 @@
 """The `KeyService` on the keys in the database.
 
-A wrapped key is laid out as moto's KMS lays it out, so that `plugstate dev` opens it too: the
+A wrapped key is laid out as moto's KMS lays it out, so that `dev --aws-port` opens it too: the
 envelope key's id, a nonce, AES-GCM's tag, and the ciphertext.
 """
 

@@ -1,4 +1,4 @@
-"""The real handlers over SQLite: what API Gateway's routes, Lambda and the sweeper do."""
+"""The stack on SQLite. It runs the real handlers as Lambda does, and sweeps after them."""
 
 import uuid
 from collections import deque

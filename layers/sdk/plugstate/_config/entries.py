@@ -75,7 +75,7 @@ def check_entries(entries: Iterable[Entry]) -> list[CheckedEntry]:
 
 
 def check_moves(entries: Sequence[CheckedEntry]) -> None:
-    """A move must not take a record that another entry owns or moves."""
+    """Refuse a `moved_from` that names a record which another entry owns or moves."""
     claimed = {entry.key for entry in entries}
     for entry in entries:
         if entry.moved_from:

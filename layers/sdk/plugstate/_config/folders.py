@@ -36,7 +36,7 @@ class Folder:
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        """The last user forgets the folder's modules, so that the next one reads them afresh."""
+        """When the last block ends, the folder's modules are unloaded, to be read afresh."""
         with _counting:
             _users[self._package] += 1
         try:
@@ -46,18 +46,20 @@ class Folder:
                 _users[self._package] -= 1
                 if not _users[self._package]:
                     del _users[self._package]
-                    self._forget()
+                    self._unload()
 
     def name_of_file(self, file: Path) -> str:
         found = _find(file.stem, self.path)
         is_plain = found is not None and found.origin == str(file) and "." not in file.stem
         return f"{self._package}.{file.stem if is_plain else _escape(file.name)}"
 
-    def name_of_module(self, name: str, asker: object = None) -> str:
-        """The full name of what `import NAME` means in this folder, in the module `asker`."""
+    def name_of_module(self, name: str, importer: object = None) -> str:
+        """The full name of what `import NAME` means in this folder, in the module `importer`."""
         top = name.partition(".")[0]
         ours = _find(top, self.path)
-        if ours is None or _ordinary_import_wins(ours, is_asker=asker == f"{self._package}.{top}"):
+        if ours is None or _ordinary_import_wins(
+            ours, is_importer=importer == f"{self._package}.{top}"
+        ):
             return name
         return f"{self._package}.{name}"
 
@@ -97,11 +99,11 @@ class Folder:
 
     def import_module(self, name: str, package: str | None = None) -> ModuleType:
         """The `importlib.import_module` of this folder's modules."""
-        asker = sys._getframe(1).f_globals.get("__name__")
-        full = name if name.startswith(".") else self.name_of_module(name, asker)
+        importer = sys._getframe(1).f_globals.get("__name__")
+        full = name if name.startswith(".") else self.name_of_module(name, importer)
         return importlib.import_module(full, package)
 
-    def _forget(self) -> None:
+    def _unload(self) -> None:
         for name in sys.modules.copy():
             if f"{name}.".startswith(f"{self._package}."):
                 sys.modules.pop(name, None)
@@ -109,7 +111,7 @@ class Folder:
             vars(root).pop(self._package.rpartition(".")[2], None)
 
 
-def _ordinary_import_wins(ours: ModuleSpec, *, is_asker: bool) -> bool:
+def _ordinary_import_wins(ours: ModuleSpec, *, is_importer: bool) -> bool:
     theirs = _find_ordinarily(ours.name)
     if theirs is None:
         return False
@@ -119,7 +121,7 @@ def _ordinary_import_wins(ours: ModuleSpec, *, is_asker: bool) -> bool:
     if ours.origin is None:  # As in Python, a folder without __init__.py hides no real package.
         return is_library or theirs.origin is not None
     # `import redis` in the plug redis.py means the library.
-    means_another = is_asker and ours.submodule_search_locations is None
+    means_another = is_importer and ours.submodule_search_locations is None
     return means_another or (is_library and ours.name in sys.modules)
 
 

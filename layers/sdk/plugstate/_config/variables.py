@@ -54,7 +54,7 @@ def _refusal(check: Callable[[object], object], inputs: object, without: Variabl
 
 
 def _note(place: tuple[object, ...], variable: Variable, refusal: str) -> str:
-    """What there is to say of a variable, if the refusal is about its place or one around it."""
+    """A sentence about the variable, if the refusal is about its input or one that holds it."""
     paths = [".".join(map(str, place[:length])) or "with" for length in range(len(place) + 1)]
     is_refused = re.search(rf"(\(|; ){re.escape(paths[-1])}[.:]", refusal)
     is_in_refused = any(f"({path}: " in refusal or f"; {path}: " in refusal for path in paths)

@@ -79,7 +79,7 @@ def parse(content: bytes, environ: Mapping[str, str]) -> object:
 
 
 def point_at_no_break_space(content: bytes) -> str:
-    """Text copied from a web page has them, and what they break shows up elsewhere."""
+    """A hint for any refusal. Text from a web page has them, and the error names another line."""
     if not (found := _NO_BREAK_SPACE_AS_SYNTAX.search(content)):
         return ""
     line = content.count(b"\n", 0, found.end()) + 1
@@ -120,7 +120,7 @@ class _Constructor(SafeConstructor):
 
 
 def _check_expanded_size(node: Node, sizes: dict[int, int]) -> int:
-    """An alias is the anchored node once more, so a few hundred bytes can stand for gigabytes."""
+    """An alias repeats its anchor's node, so a few hundred bytes can expand to gigabytes."""
     if id(node) not in sizes:
         own = len(node.value) + 1 if isinstance(node, ScalarNode) else 1
         sizes[id(node)] = own + sum(_check_expanded_size(each, sizes) for each in _children(node))

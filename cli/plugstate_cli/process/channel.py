@@ -1,6 +1,6 @@
-"""The line between the runner, which gives orders, and COMMAND's keeper, which reports.
+"""The pipes between the runner, which gives orders, and COMMAND's keeper, which reports.
 
-Orders:  start JOB, signal NUMBER, ping, stop, hurry, leave. No more orders means stop.
+Orders:  start JOB, signal NUMBER, ping, stop, hurry, leave. A closed pipe means stop.
 Reports: started PID, failed REASON, heard NUMBER, suspended NUMBER, resumed, ended CODE, pong,
          survived PID.
 """
@@ -11,7 +11,7 @@ import select
 from typing import Any
 
 
-class Line:
+class Channel:
     """Two pipes that carry messages: a word, and a value of a built-in type."""
 
     def __init__(self, incoming: int, outgoing: int) -> None:
@@ -24,10 +24,10 @@ class Line:
             while data:
                 data = data[os.write(self._outgoing, data) :]
         except BrokenPipeError:
-            pass  # The next `receive` says so.
+            pass  # The next `receive` returns "gone".
 
     def receive(self, seconds: float | None, wake: int | None = None) -> tuple[str, Any]:
-        """The word is "" if the time passed or `wake` has input, and "gone" at the line's end."""
+        """The word is "" after `seconds` or if `wake` has input, and "gone" if the pipe closed."""
         waiting = select.poll()
         for descriptor in {self._incoming, wake or self._incoming}:
             waiting.register(descriptor, select.POLLIN)

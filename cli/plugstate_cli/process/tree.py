@@ -7,20 +7,20 @@ from contextlib import suppress
 import psutil
 
 
-class Family:
+class ProcessTree:
     """A process and its descendants, except for the caller."""
 
-    def __init__(self, head: int) -> None:
-        self._head = psutil.Process(head)
-        # A member stays one when its parent ends, and macOS then moves it out of the tree.
-        self._members = {self._head: None}
+    def __init__(self, root: int) -> None:
+        self._root = psutil.Process(root)
+        # Members are remembered, because macOS moves one out of the tree when its parent ends.
+        self._members = {self._root: None}
 
     def living(self) -> list[int]:
         return [member.pid for member in self._members if _lives(member)]
 
     def send(self, *numbers: int) -> None:
         with suppress(psutil.Error):
-            self._members |= dict.fromkeys(self._head.children(recursive=True))
+            self._members |= dict.fromkeys(self._root.children(recursive=True))
         for member in filter(_lives, self._members):
             with suppress(psutil.Error):
                 for number in numbers:
@@ -35,6 +35,6 @@ def _lives(member: psutil.Process) -> bool:
     return alive and member.pid != os.getpid()
 
 
-def kill_family(head: int) -> None:
+def kill_tree(root: int) -> None:
     with suppress(psutil.Error):
-        Family(head).send(signal.SIGKILL)
+        ProcessTree(root).send(signal.SIGKILL)
