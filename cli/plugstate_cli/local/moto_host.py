@@ -36,8 +36,9 @@ def try_moto() -> None:
 
     It uses a database in memory, so a moto that has changed never writes to a data folder.
     """
-    database, telemetry = Database(None), LineTelemetry(StringIO())
-    with closing(Stack(database, lambda _: telemetry)) as on_moto:
+    telemetry = LineTelemetry(StringIO())
+    with closing(Database(None)) as database:
+        on_moto = Stack(database, lambda _: telemetry)
         on_sqlite = SqliteStack(database, lambda: telemetry)
         token = IamClient(URL, transport=_transport(on_moto), attempts=1).runs.start("trial").token
         writer, reader = (
