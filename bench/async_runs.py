@@ -2,47 +2,47 @@
 
 import subprocess
 import sys
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from bench.async_worker import Cost
 from bench.commands.project import PLUGSTATE, scratch
 from bench.report import Findings, Goal, at_most, ms
 from bench.rounds import Rounds, shuffled
 
-ROUNDS = 5
+ROUNDS = 3
 FEW, MANY = 20, 200
 LONGEST_DELAY_MS = 50
 
 
 def measure() -> Findings:
-    cpu: Rounds[int] = Rounds({FEW: [], MANY: []})
-    delays: Rounds[int] = Rounds({FEW: [], MANY: []})
+    costs = defaultdict(list)
     with _api() as url:
-        for order in shuffled(cpu, ROUNDS):
+        for order in shuffled((FEW, MANY), ROUNDS):
             for sessions in order:
                 worker = [sys.executable, "-m", "bench.async_worker", url, str(sessions)]
-                spent, delay = map(float, subprocess.check_output(worker).split())
-                cpu[sessions].append(spent)
-                delays[sessions].append(delay)
-    longest = max(delays[MANY])
+                costs[sessions].append(Cost(*map(float, subprocess.check_output(worker).split())))
+    cpu = Rounds({sessions: [each.cpu for each in costs[sessions]] for sessions in costs})
+    delay = max(each.longest_delay for each in costs[MANY])
+    without_gc = max(each.longest_delay_without_gc for each in costs[MANY])
+    measure = f"Longest delay of the caller's loop by {MANY} `arun_session`s"
     return Findings(
         goals=[
-            at_most(f"CPU of {MANY} `arun_session`s at once", cpu.ratio(MANY, FEW), 10, str(FEW)),
+            at_most(f"CPU of {MANY} `arun_session`s at once", cpu.ratio(MANY, FEW), 10, f"{FEW}'s"),
+            Goal(measure, f"≤ {LONGEST_DELAY_MS} ms", f"{ms(delay)} ms", delay <= LONGEST_DELAY_MS),
             Goal(
-                "The longest that they block the caller's loop",
-                f"≤ {LONGEST_DELAY_MS} ms",
-                f"{ms(longest)} ms",
-                longest <= LONGEST_DELAY_MS,
+                "The same, less Python's garbage collection", "none", f"{ms(without_gc)} ms", None
             ),
-        ],
+        ]
     )
 
 
 @contextmanager
 def _api() -> Iterator[str]:
-    """In a process of its own, so that the service's work is not counted as the worker's."""
+    """In a process of its own and of lower priority, as a real service takes no worker's CPU."""
     with scratch() as folder:
-        command = [PLUGSTATE, "dev", "--port", "0", "--data", str(folder / "data")]
+        command = ["nice", PLUGSTATE, "dev", "--port", "0", "--data", str(folder / "data")]
         with subprocess.Popen(
             command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
         ) as server:

@@ -1,12 +1,14 @@
 """`python -m bench.async_worker URL SESSIONS`: one loop with that many runs of an async plug.
 
-It prints the CPU time of the runs and the loop's longest delay, in milliseconds.
+It prints their `Cost`.
 """
 
 import asyncio
+import gc
 import secrets
 import sys
 import time
+from typing import NamedTuple
 
 from plugstate import AsyncContext, AsyncNext, Entry, Plug, arun_session
 
@@ -41,16 +43,30 @@ async def run_together(url: str, sessions: int) -> None:
     await asyncio.gather(*(arun_session(entries, id, url=url, agent=agent) for id in ids))
 
 
-async def measure(url: str, sessions: int) -> tuple[float, float]:
+class Cost(NamedTuple):
+    """In milliseconds."""
+
+    cpu: float
+    longest_delay: float
+    longest_delay_without_gc: float
+
+
+async def measure(url: str, sessions: int) -> Cost:
     await run_together(url, 1)  # A worker imports its libraries once.
-    began, longest = time.process_time(), 0.0
+    gc_times: list[float] = []  # Each collection's start and end.
+    gc.callbacks.append(lambda *_: gc_times.append(time.perf_counter()))
+    began, longest, without_gc = time.process_time(), 0.0, 0.0
     runs = asyncio.create_task(run_together(url, sessions))
     while not runs.done():
         due = time.perf_counter() + _TICK_SECONDS
         await asyncio.sleep(_TICK_SECONDS)
-        longest = max(longest, time.perf_counter() - due)
+        delay = time.perf_counter() - due
+        ended = gc_times[: len(gc_times) // 2 * 2]
+        del gc_times[: len(ended)]
+        collecting = sum(ended[1::2]) - sum(ended[::2])
+        longest, without_gc = max(longest, delay), max(without_gc, delay - collecting)
     runs.result()
-    return 1000 * (time.process_time() - began), 1000 * longest
+    return Cost(1000 * (time.process_time() - began), 1000 * longest, 1000 * without_gc)
 
 
 if __name__ == "__main__":
