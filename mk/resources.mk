@@ -6,5 +6,5 @@ RESOURCE_STEPS ?= 10000
 
 soak: soak-resources
 
-soak-resources: $(INSTALLED)
-	SOAK_STEPS=$(RESOURCE_STEPS) SOAK_SEED=$(SEED) $(BIN)/pytest -q -s tests/resources/soak.py
+soak-resources: $(INSTALLED) typescript/node_modules/.package-lock.json
+	SOAK_STEPS=$(RESOURCE_STEPS) SOAK_SEED=$(SEED) $(BIN)/pytest -q -s -p no:logging tests/resources/soak.py

@@ -31,6 +31,13 @@ class Provider:
         """Tolerates "not found"."""
         self._call("delete", region, name)
 
+    def prepare(self):
+        """A teardown's work before its `call_next()`. It deletes nothing."""
+        self._call("prepare")
+
+    def list(self, style, region):
+        return self._call("list", style, region)
+
     def find(self, style):
         return self._call("find", style)
 

@@ -1,15 +1,19 @@
-"""Plugs in the styles that people write. They use nothing that the first release lacks.
+"""Plugs in the styles that people write. plugs.ts has those in TypeScript.
 
+The first release's command imports this module too, and builds the styles that it can run.
 A resource's id starts with `r-`, so the ledger can find it in a value of any shape.
 """
 
+import asyncio
+import contextvars
+import os
 from contextlib import nullcontext
 from functools import cache
 
 from pydantic import BaseModel
 
 from plugstate import DROP, Plug
-from tests.resources.link import ProviderDown, Refused, provider_of
+from tests.resources.link import Provider, ProviderDown, Refused, provider_of
 
 
 class Inputs(BaseModel):
@@ -32,15 +36,17 @@ class WithDisk(Second):
     disk: str | None = None
 
 
-def _single(style, *, inputs=Inputs, announces=True, tries=1):
+def _single(style, *, inputs=Inputs, announces=True, tries=1, logs=False, reuses=True):
     """Creates one resource. The caller adds the teardown."""
     plug = Plug(f"acme/{style}", inputs=inputs, persisted=First)
 
     @plug.on_session
     def attach(ctx, call_next):
         region = _region(ctx)
+        if logs:
+            str(ctx.persisted.interrupted)
         for tries_left in reversed(range(tries)):
-            if ctx.persisted.exists:
+            if reuses and ctx.persisted.exists:
                 break
             try:
                 with ctx.persisted.creating() if announces else nullcontext():
@@ -55,19 +61,21 @@ def _single(style, *, inputs=Inputs, announces=True, tries=1):
     return plug
 
 
-def _deleting(plug, *, clears=True, by_inputs=False):
+def _deleting(plug, *, clears=True, deletes=True, by_inputs=False):
     @plug.on_teardown
     def remove(ctx, call_next):
+        provider_of(ctx).prepare()
         call_next()
         if state := ctx.persisted.value:
-            provider_of(ctx).delete(_region(ctx) if by_inputs else state.region, state.name)
+            if deletes:
+                provider_of(ctx).delete(_region(ctx) if by_inputs else state.region, state.name)
             if clears:
                 ctx.persisted.clear()
 
     return plug
 
 
-def _several(style, *, by_inputs=False, looks=False):
+def _several(style, *, by_inputs=False, looks=False, one_marker=False):
     """Grows to two resources, and stores its progress as it creates and as it deletes."""
     plug = Plug(f"acme/{style}", inputs=Inputs, persisted=list[tuple[str, str]])
 
@@ -81,9 +89,10 @@ def _several(style, *, by_inputs=False, looks=False):
         made = ctx.persisted.value or []
         while len(made) < 2:
             with ctx.persisted.creating():
-                name = _create(ctx, style, if_refused=lambda made=made: ctx.persisted.set(made))
-                made = [*made, (_region(ctx), name)]
-                ctx.persisted.set(made)
+                for _ in range(2 - len(made) if one_marker else 1):
+                    name = _create(ctx, style, if_refused=lambda made=made: ctx.persisted.set(made))
+                    made = [*made, (_region(ctx), name)]
+                    ctx.persisted.set(made)
         _hand_out(ctx, style, [name for _, name in made])
         call_next()
 
@@ -96,6 +105,70 @@ def _several(style, *, by_inputs=False, looks=False):
             ctx.persisted.set(left[:-1])
         ctx.persisted.clear()
 
+    return plug
+
+
+def _async_single():
+    plug = Plug("acme/async", inputs=Inputs, persisted=First)
+
+    @plug.on_session
+    async def attach(ctx, call_next):
+        if not ctx.persisted.exists:
+            async with ctx.persisted.creating():
+                name = _create(ctx, "async", if_refused=ctx.persisted.clear)
+                await ctx.persisted.set(First(region=_region(ctx), name=name))
+        _hand_out(ctx, "async", [ctx.persisted.value.name])
+        await call_next()
+
+    @plug.on_teardown
+    async def remove(ctx, call_next):
+        provider_of(ctx).prepare()
+        await call_next()
+        if state := ctx.persisted.value:
+            provider_of(ctx).delete(_region(ctx), state.name)
+            await ctx.persisted.clear()
+
+    return plug
+
+
+def _overlapping():
+    """Two tasks are inside `creating()` at once. They create in turn, so that a seed repeats."""
+    plug = Plug("acme/overlapping", inputs=Inputs, persisted=list[tuple[str, str]])
+
+    @plug.on_session
+    async def attach(ctx, call_next):
+        outside = contextvars.copy_context()  # A task begun inside a block counts as nested in it.
+
+        async def create(*, is_first):
+            async with ctx.persisted.creating():
+                if is_first:
+                    await asyncio.create_task(create(is_first=False), context=outside)
+                name = _create(ctx, "overlapping", if_refused=lambda: None)
+                await ctx.persisted.set([*(ctx.persisted.value or []), (_region(ctx), name)])
+
+        if not ctx.persisted.exists:
+            await create(is_first=True)
+        _hand_out(ctx, "overlapping", [name for _, name in ctx.persisted.value])
+        await call_next()
+
+    @plug.on_teardown
+    async def remove(ctx, call_next):
+        await call_next()
+        for region, name in ctx.persisted.value or []:
+            provider_of(ctx).delete(region, name)
+
+    return plug
+
+
+def _listing(plug, style):
+    def existing(inputs):
+        return Provider(os.environ).list(style, dict(inputs).get("region", "east"))
+
+    async def existing_async(inputs):
+        return existing(inputs)
+
+    if hasattr(plug, "on_list"):
+        plug.on_list(existing_async if style in ASYNC else existing)
     return plug
 
 
@@ -163,11 +236,26 @@ STYLES = {
     "retries": lambda: _deleting(_single("retries", tries=2)),
     "unannounced": lambda: _deleting(_single("unannounced", announces=False)),
     "no_teardown": lambda: _single("no_teardown"),
+    "one_marker": lambda: _several("one_marker", one_marker=True),
+    "logs": lambda: _deleting(_single("logs", logs=True)),
+    "forgets": lambda: _deleting(_single("forgets", reuses=False), deletes=False),
+    "async": _async_single,
+    "overlapping": _overlapping,
 }
+ASYNC = ["async", "overlapping"]
+TYPESCRIPT = ["typescript", "parallel"]
+"""The exports of plugs.ts."""
+ONE_RESOURCE = [
+    *("safe", "by_inputs", "never_clears", "retries", "unannounced", "no_teardown"),
+    *("logs", "forgets", "async", "typescript"),
+]
+"""The styles that store a `First`, or migrate one."""
+DELETE_BY_INPUTS = ["by_inputs", "never_clears", "async", "typescript"]
+"""Those of them whose delete misses once the region has changed."""
 VERSIONS = ["first", "second", "typo", "disk", "subclass", "stateless"]
 """Of the safe plug."""
 
 
 @cache
 def build(style, version):
-    return STYLES[style]() if version == "first" else _upgraded(version)
+    return _listing(STYLES[style]() if version == "first" else _upgraded(version), style)

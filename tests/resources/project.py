@@ -2,8 +2,10 @@
 
 import json
 from dataclasses import dataclass
+from pathlib import Path
 
-from tests.resources.plugs import STYLES, VERSIONS
+from plugstate._config.entries import Entry, check_entries
+from tests.resources.plugs import TYPESCRIPT, VERSIONS, build
 
 _IDS = ["a", "b", "c", "d"]
 _FIXED_ID = "found"
@@ -18,12 +20,30 @@ class Line:
     version: str = "first"
     moved_from: str | None = None
 
+    @property
+    def plug(self):
+        return f"acme/{self.style}"
+
+    def change_region(self):
+        self.region = "west" if self.region == "east" else "east"
+
+    def source(self):
+        if self.style in TYPESCRIPT:
+            source = Path(__file__).with_name("plugs.ts").read_text()
+            return f"{source}export default {self.style};\n"
+        call = f"build({self.style!r}, {self.version!r})"
+        return f"from tests.resources.plugs import build\nplug = {call}\n"
+
+    def entry(self):
+        plug, item = build(self.style, self.version), self.item()
+        return Entry(plug, id=self.id, inputs=item["with"], moved_from=item["moved_from"])
+
     def item(self):
         # The plug whose inputs are a mapping leaves its default out.
         is_default = (self.style, self.region) == ("by_inputs", "east")
         return {
             "id": self.id,
-            "use": f"./{self.style}_{self.version}.py",
+            "use": f"./{self.style}_{self.version}.{'mts' if self.style in TYPESCRIPT else 'py'}",
             "with": {} if is_default else {"region": self.region},
             "moved_from": None if self.version == "stateless" else self.moved_from,
         }
@@ -32,24 +52,29 @@ class Line:
 class Project:
     """Each edit says whether it could be made."""
 
-    def __init__(self, folder, random, styles):
+    def __init__(self, folder, random, styles, *, known_styles):
         self.file = folder / "blaise.yml"
+        self._known_styles = known_styles
+        self._saved = None
         self.lines = []
         self._random = random
         self._removed = []
         for style in styles:
             self.add(style)
 
+    def entries(self):
+        """What loading the file gives. Loading it would take most of a step's time."""
+        return check_entries(line.entry() for line in self.lines)
+
     def save(self):
         for line in self.lines:
             path = self.file.parent / line.item()["use"]
             if not path.exists():
-                path.write_text(
-                    "from tests.resources.plugs import build\n"
-                    f"plug = build({line.style!r}, {line.version!r})\n"
-                )
+                path.write_text(line.source())
         setup = [line.item() for line in self.lines]
-        self.file.write_text(json.dumps({"version": 1, "setup": setup}))
+        if setup != self._saved:  # An audit may be reading the file.
+            self.file.write_text(json.dumps({"version": 1, "setup": setup}))
+            self._saved = setup
 
     def add(self, style=None):
         style = style or self._random.choice(self._unused_styles())
@@ -87,7 +112,7 @@ class Project:
 
     def change_inputs(self):
         for line in self._random.sample(self.lines, min(2, len(self.lines))):
-            line.region = "west" if line.region == "east" else "east"
+            line.change_region()
         return True
 
     def upgrade(self):
@@ -104,7 +129,8 @@ class Project:
         return False
 
     def _unused_styles(self):
-        return [style for style in STYLES if all(line.style != style for line in self.lines)]
+        used = {line.style for line in self.lines}
+        return [style for style in self._known_styles if style not in used]
 
     def _is_free(self, id):
         return all(line.id != id for line in self.lines)

@@ -1,24 +1,26 @@
 """What a run of the test must have met, or its passing says too little."""
 
-from tests.resources.ledger import LISTED_LEAKS
-from tests.resources.plugs import STYLES, VERSIONS
+from tests.resources.ledger import LISTED_LEAKS, UNSEEN
+from tests.resources.plugs import STYLES, TYPESCRIPT, VERSIONS
 from tests.resources.run import ANYWHERE, AT_THE_PROVIDER, MISHAPS, ON_THE_WIRE
-from tests.resources.world import EDITS
+from tests.resources.world import ACTIONS, EDITS
 
 COMMON = {
     *EDITS,
     *MISHAPS,
     *(f"style {style}" for style in STYLES),
-    *(f"version {version}" for version in VERSIONS),
     *(
         f"{run} {outcome}"
         for run in ("session", "teardown", "keep_going", "only", "strict")
         for outcome in ("succeeds", "fails")
     ),
-    *(f"{mishap} in create" for mishap in ANYWHERE),
     "teardown fails halfway",
-    "import_saved_file",
-    "restore",
+    *ACTIONS,
+    "reap skips",
+    "reap deletes",
+    "audit waits for a run",
+    "audit finds a missing resource",
+    *(f"{state} during runs" for state in ("unrecorded", "missing", "undecided")),
     # The ways of being accounted for.
     "record",
     "orphan",
@@ -26,12 +28,20 @@ COMMON = {
     "set aside: inputs_changed",
     "saved file",
     "interrupted create",
-    "interrupted creates, counted",
     "warned of a deleted resource",
 }
 
+_TOO_RARE = {"a create that outran the search", "brought back by an operator"}
+
 RARE = {
-    *(LISTED_LEAKS.keys() - {"a create that outran the search"}),
+    *(LISTED_LEAKS.keys() - _TOO_RARE),
+    *(f"audit finds {leak}" for leak in UNSEEN.keys() - _TOO_RARE),
+    *(f"style {style}" for style in TYPESCRIPT),
+    *(f"{mishap} in prepare" for mishap in ANYWHERE),
+    *(f"{mishap} in create" for mishap in ANYWHERE),
+    *(f"version {version}" for version in VERSIONS),
+    "interrupted creates, counted",
+    "export and import",
     *(f"{mishap} in delete" for mishap in ANYWHERE + AT_THE_PROVIDER),
     *(
         f"{mishap} in {call}"

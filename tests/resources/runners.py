@@ -5,16 +5,18 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from contextlib import closing, suppress
 
 from werkzeug.wrappers import Response
 
 from plugstate import RunFailed
-from plugstate._api import Host, Job, RunOptions, Service, carry_out, open_setup
+from plugstate._api import Host, Job, RunOptions, Service, carry_out
 from plugstate._stopping import Stopper
 from plugstate_cli.local.loopback import LoopbackServer
 from tests.resources import link
+from tests.resources.plugs import ASYNC, STYLES, TYPESCRIPT
 from tests.support.cli import PLUGSTATE, ROOT
 from tests.support.service import URL
 
@@ -26,6 +28,7 @@ class Stopped(BaseException):
 class InProcess:
     """Its time is the service's fake clock, so an outage of any length costs nothing."""
 
+    styles = tuple(STYLES)
     outages = (7, 60)
     """How many calls an outage that passes may fail. The first release gave up after six."""
     endless_outage = 10_000
@@ -36,7 +39,7 @@ class InProcess:
         self._stopper = Stopper(self._hear)
         self._saved_at_death = None
 
-    def carry_out(self, file, session, kind, options, state_home):
+    def carry_out(self, project, session, kind, options, state_home):
         """Whether the run succeeded, and all that it said."""
         self._state_home, key = state_home, str(id(self))
         link.IN_PROCESS[key] = self._while_alive(self._run.provider)
@@ -44,8 +47,8 @@ class InProcess:
         service = Service(URL, self._while_alive(self._run.post))
         agent = self._agent if kind == "session" else None
         try:
-            with open_setup(file, embedded=True) as entries:
-                carry_out(service, Job(entries, session, kind, RunOptions(**options), agent), host)
+            job = Job(project.entries(), session, kind, RunOptions(**options), agent)
+            carry_out(service, job, host)
             succeeded = True
         except (RunFailed, Stopped) as error:
             self._hear(str(error))
@@ -89,18 +92,21 @@ class Command:
     """`plugstate` in a process of its own. It waits on a request while a mishap strikes it."""
 
     program, env = PLUGSTATE, {}
+    styles = tuple(STYLES)
     outages = (2, 4)
     endless_outage = 2
 
     def __init__(self, run):
         self._run = run
+        self._one_call_at_a_time = threading.Lock()
 
-    def carry_out(self, file, session, kind, options, state_home):
+    def carry_out(self, project, session, kind, options, state_home):
+        project.save()
         with closing(LoopbackServer(self._serve)) as server:
             env = os.environ | self.env | {link.VARIABLE: str(server.port)}
             env["PYTHONPATH"] = os.pathsep.join([*filter(None, [env.get("PYTHONPATH")]), str(ROOT)])
             line = [self.program, "run" if kind == "session" else kind, *self.flags(options)]
-            line += ["--session", session, "-f", file, "--url", server.url]
+            line += ["--session", session, "-f", project.file, "--url", server.url]
             if kind == "session":
                 line += ["--", sys.executable, "-IS", link.__file__]
             self._process = subprocess.Popen(
@@ -132,18 +138,31 @@ class Command:
         self._process.kill()
 
     def _serve(self, request):
-        if request.path == "/provider":
-            return Response(json.dumps(self._run.provider(*json.loads(request.get_data()))))
-        try:
-            reply = self._run.post(request.url, dict(request.headers), request.get_data())
-        except TimeoutError:
-            return Response("", 504)
-        return Response(reply.body, reply.status)
+        with self._one_call_at_a_time:
+            return serve(self._run, request)
+
+
+class WithTypeScript(Command):
+    """The project's folder needs a node_modules with plugstate and zod."""
+
+    styles = (*TYPESCRIPT, "safe", "async", "several")
+
+
+def serve(caller, request):
+    """Both the API and the provider, by the `post` and `provider` of a run or the operator."""
+    if request.path == "/provider":
+        return Response(json.dumps(caller.provider(*json.loads(request.get_data()))))
+    try:
+        reply = caller.post(request.url, dict(request.headers), request.get_data())
+    except TimeoutError:
+        return Response("", 504)
+    return Response(reply.body, reply.status)
 
 
 def released(release):
     class Released(Command):
         program, env = str(release.program), release.env
+        styles = tuple(style for style in STYLES if style not in ASYNC)
         outages = (6, 7)
 
         def flags(self, options):

@@ -2,22 +2,33 @@
 
 import os
 import time
+from collections import Counter
 
 from tests.resources.reach import COMMON, RARE
-from tests.resources.runners import Command
+from tests.resources.runners import Command, InProcess, WithTypeScript
 from tests.resources.world import STEPS_PER_SESSION, explore
-
-ONE_IN = 100
-"""How many sessions there are for each one that the real command lives through."""
+from tests.typescript.conftest import installed  # noqa: F401
 
 
-def test_every_live_resource_is_accounted_for_over_a_long_run(tmp_path):
+def setting_of(seed):
+    """The runner, and whether the operator's commands, audits among them, go to a URL."""
+    if seed % 250 == 0:
+        return WithTypeScript, True
+    if seed % 250 == 125:
+        return Command, True
+    return InProcess, seed % 3 == 0
+
+
+def test_every_live_resource_is_accounted_for_over_a_long_run(tmp_path, installed):  # noqa: F811
+    (tmp_path / "node_modules").symlink_to(installed / "node_modules")
     sessions = -(-int(os.environ["SOAK_STEPS"]) // STEPS_PER_SESSION)
     first = int(os.environ["SOAK_SEED"]) * 1_000_000
     seeds, began = range(first, first + sessions), time.monotonic()
 
-    reached = explore(tmp_path, [seed for seed in seeds if seed % ONE_IN])
-    reached += explore(tmp_path, seeds[::ONE_IN], Command)
+    reached = Counter()
+    for runner, at_url in dict.fromkeys(map(setting_of, seeds)):
+        chosen = [seed for seed in seeds if setting_of(seed) == (runner, at_url)]
+        reached += explore(tmp_path, chosen, runner, at_url=at_url)
 
     for what, count in sorted(reached.items()):
         print(f"{count:>9,}  {what}")

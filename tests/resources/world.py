@@ -2,21 +2,25 @@
 
 import logging
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
+from datetime import datetime
 from random import Random
 from types import SimpleNamespace
 
 import pytest
 
 from plugstate._contract.limits import DEFAULT_LEASE_SECONDS
+from plugstate_cli.local.loopback import LoopbackServer
 from plugstate_cli.target import Target
+from tests.resources import link
+from tests.resources.auditing import Auditor
 from tests.resources.ledger import Ledger
-from tests.resources.operating import Operator, look
-from tests.resources.plugs import STYLES
+from tests.resources.operating import LABELS, NEIGHBOUR, Operator, look
 from tests.resources.project import Project
-from tests.resources.run import MISHAPS, Run, draw_mishap
-from tests.resources.runners import InProcess
-from tests.support.service import Service
+from tests.resources.run import MISHAPS, Run, draw_lost_create, draw_mishap
+from tests.resources.runners import InProcess, serve
+from tests.resources.turns import Turns
+from tests.support.service import URL, FakeClock, Service
 
 EDITS = {
     "change_inputs": 5,
@@ -29,6 +33,18 @@ EDITS = {
     "put_back": 2,
     "replace": 1,
 }
+ACTIONS = {
+    "import_saved_file": 0.4,
+    "restore": 0.15,
+    "import_by_hand": 0.1,
+    "import_and_tear_down_elsewhere": 0.4,
+    "forget_deleted": 0.1,
+    "delete_by_hand": 0.04,
+    "reap": 0.06,
+    "reap_after_a_long_run": 0.02,
+    "lose_the_store": 0.015,
+}
+"""An operator's, each with its chance in a step that has something for it to do."""
 STEPS_PER_SESSION = 20
 
 
@@ -39,29 +55,50 @@ class Violation(AssertionError):
 
 
 class World:
-    """One session. It depends on its seed alone, so a failure can be replayed by itself."""
+    """One session on a stack of its own. It depends on its seed alone, so it can be replayed."""
 
-    def __init__(self, service, folder, seed, runner, reached, found):
-        self.service, self.runner, self.reached = service, runner, reached
+    def __init__(self, clock, folder, seed, runner, addresses, reached, found):
+        self.runner, self.reached = runner, reached
+        self.addresses = addresses
+        """Of the API and the provider, for the operator's commands."""
         self.session, self.random = f"seed-{seed}", Random(seed)
         self.state_home = folder / self.session
-        styles = self.random.sample(list(STYLES), 3)
-        if "safe" not in styles and self.random.random() < 0.4:
-            styles[0] = "safe"
-        self.project = Project(folder, self.random, styles)
-        self.ledger = Ledger(service.clock, reached, self._violate)
-        self.runs, self.late_requests = [], []
-        self.holdings = look(service, self.session, [])
-        self._operator = Operator(self)
-        self._found, self._story, self._words = found, [], []
+        self.project = Project(folder, self.random, self._styles(seed), known_styles=runner.styles)
+        self.ledger = Ledger(clock, reached, self.violate)
+        self.turns = Turns(Random(f"turns {seed}"))
+        self.operator, self.auditor = Operator(self), Auditor(self)
+        self.has_neighbour = self.random.random() < 0.8
+        self.runs, self.service = [], None
+        self._clock, self._found, self._story, self._words = clock, found, [], []
+        self.start_stack()
+        self.holdings = look(self.service, self.session, [])
+
+    def start_stack(self):
+        if self.service:
+            self.service.stack.close()
+        self.service, self.late_requests = Service(store="sqlite", clock=self._clock), []
+        self.service.start(self.session, kind="maintenance", labels=LABELS).finish().ok()
+        if self.has_neighbour:
+            run = self.service.start(NEIGHBOUR)
+            for style in self.runner.styles:
+                run.set(f"of {style}", f"{NEIGHBOUR}-{style}", f"acme/{style}").ok()
+            run.finish().ok()
 
     def live(self, steps=STEPS_PER_SESSION):
-        """Each step is an operator's command, or a run after some edits."""
-        for _ in range(steps):
-            with self.step():
-                if not self._operate():
-                    self._edit()
-                    self._use()
+        """Each step is an operator's command, or a run after some edits. An audit follows it.
+
+        Now and then, an audit goes on beside the next few runs instead.
+        """
+        last = self.reached["steps"] + steps
+        while left := last - self.reached["steps"]:
+            if self.random.random() < 0.15:
+                self.auditor.audit_during(self._only_runs(min(left, self.random.randint(1, 3))))
+            else:
+                with self.step():
+                    if not self._operate():
+                        self.edit()
+                        self._use()
+            self.auditor.audit_while_idle()
 
     @contextmanager
     def step(self):
@@ -74,9 +111,10 @@ class World:
         self.ledger.check(self.holdings, self.runs, "\n".join(self._words))
 
     def run(self, kind, options, mishaps=()):
-        self.project.save()
         self.note(f"\n{kind} {options} of {self.project.lines}")
         run = Run(self, kind, options, mishaps)
+        if kind == "session":
+            self.ledger.note_inputs(self.project.lines)
         run.carry_out()
         self.hear(run.words)
         self.note(f"  succeeded: {run.succeeded}, made: {[each.name for each in run.made]}")
@@ -84,8 +122,13 @@ class World:
         self.reached.update(f"{each} {outcome}" for each in [kind, *options])
         self.reached.update(f"style {each.style}" for each in run.made)
         self.reached.update(f"version {line.version}" for line in self.project.lines)
-        if not run.succeeded and any(r.deleted_by is run for r in self.ledger.resources.values()):
-            self.reached["teardown fails halfway"] += 1
+        self.reached["teardown fails halfway"] += run.has_deleted and not run.succeeded
+        return run
+
+    def edit(self):
+        count = self.random.choice([0, 0, 1, 1, 2])
+        for edit in self.random.choices(list(EDITS), list(EDITS.values()), k=count):
+            self.reached[edit] += getattr(self.project, edit)()
 
     def cancel(self):
         if active := self.service.iam.sessions.get(self.session).active_run:
@@ -102,23 +145,36 @@ class World:
         self._words.append(words)
         self._story += [f"  | {line}" for line in words.splitlines()]
 
+    def violate(self, kind, subject):
+        self._found(Violation(kind, "\n".join([*self._story, f"{self.session}: {subject}"])))
+
+    def _styles(self, seed):
+        """Seeds in a row begin with each style in turn. The one with versions gets extra turns."""
+        known = self.runner.styles
+        first = known[seed % len(known)]
+        styles = [first, *self.random.sample([each for each in known if each != first], 2)]
+        if "safe" not in styles and self.random.random() < 0.4:
+            styles[-1] = "safe"
+        return styles
+
+    def _only_runs(self, steps):
+        for _ in range(steps):
+            with self.step():
+                self._use()
+            yield
+
     def _operate(self):
-        for action, chance in (("import_saved_file", 0.4), ("restore", 0.15)):
-            if self.random.random() < chance and getattr(self._operator, action)():
+        for action, chance in ACTIONS.items():
+            if self.random.random() < chance and getattr(self.operator, action)():
                 self.note(f"that was {action}")
                 self.reached[action] += 1
                 return True
         return False
 
-    def _edit(self):
-        count = self.random.choice([0, 0, 1, 1, 2])
-        for edit in self.random.choices(list(EDITS), list(EDITS.values()), k=count):
-            self.reached[edit] += getattr(self.project, edit)()
-
     def _use(self):
         random, options = self.random, {}
         # Mostly the kind of run that has work to do, since mishaps strike in the work.
-        owned = {(line.id, f"acme/{line.style}") for line in self.project.lines}
+        owned = {(line.id, line.plug) for line in self.project.lines}
         is_complete = owned <= self.holdings.records.keys()
         is_empty = not owned & self.holdings.records.keys()
         tears_down = random.random() < (0.65 if is_complete else 0.05 if is_empty else 0.3)
@@ -130,17 +186,18 @@ class World:
         if tears_down and random.random() < 0.2:
             options["only"] = random.choice(self.project.lines).id
         kinds = random.choices(MISHAPS, k=random.choice([0, 1, 1, 2, 2, 3]))
-        self.run(kind, options, [draw_mishap(random, kind, each) for each in kinds])
+        mishaps = [draw_mishap(random, kind, each) for each in kinds]
+        if not tears_down and random.random() < 0.25:
+            mishaps.append(draw_lost_create(random, random.choice(self.project.lines).style))
+        self.run(kind, options, mishaps)
 
     def _end_what_is_left(self):
-        """A runner that died, or a late start, holds the session, and looking needs it free."""
+        """A runner that died, or a late start, still holds the session."""
+        self.turns.before_runs_call()
         if self.random.random() < 0.5:
             self.cancel()
         else:
             self.service.clock.advance(DEFAULT_LEASE_SECONDS + 1)
-
-    def _violate(self, kind, resource):
-        self._found(Violation(kind, "\n".join([*self._story, f"{self.session}: {resource}"])))
 
 
 def _raise(violation):
@@ -148,37 +205,69 @@ def _raise(violation):
 
 
 @contextmanager
-def worlds(folder, runner=InProcess, found=_raise):
-    """Gives a function from a seed to its world, and the count of all that they reach."""
-    reached = Counter()
-    with Service(store="sqlite") as service, pytest.MonkeyPatch.context() as patch:
-        clock = service.clock
-        time = SimpleNamespace(monotonic=lambda: clock.ms / 1000, sleep=clock.advance)
-        for module in ("_runner.lease", "_client.transport", "_api.service"):
-            patch.setattr(f"plugstate.{module}.time", time)
-        # Heartbeats keep real time, and would make a slow machine take other steps.
-        patch.setattr("plugstate._runner.lease._LONGEST_INTERVAL", 3600)
+def worlds(folder, runner=InProcess, found=_raise, *, at_url=False):
+    """Gives a function from a seed to its world, and the count of all that they reach.
+
+    With `at_url`, the operator's commands make signed HTTP requests to a server on loopback.
+    """
+    reached, clock, world = Counter(), FakeClock(), None
+    with ExitStack() as cleanup:
+        patch = cleanup.enter_context(pytest.MonkeyPatch.context())
+        _use_fake_time(patch, clock)
         patch.setattr("plugstate_cli.startup.load_libraries", lambda *modules: None)
-        patch.setattr(
-            "plugstate_cli.target.remote_target", lambda url: Target(url, service.transport, [])
-        )
+        if runner is InProcess:
+            patch.setattr(
+                "plugstate_cli.operations.loading.open_setup",
+                lambda file: nullcontext(world.project.entries()),
+            )
+        if at_url or runner is not InProcess:
+            server = LoopbackServer(lambda request: serve(world.operator, request))
+            cleanup.callback(server.close)
+            addresses = server.url, str(server.port)
+        else:
+            addresses = URL, "operator"
+            patch.setitem(link.IN_PROCESS, "operator", lambda *call: world.operator.provider(*call))
+            patch.setattr(
+                "plugstate_cli.target.remote_target",
+                lambda url: Target(url, world.operator.post, ["--url", url]),
+            )
 
-        def world(seed):
-            made = World(service, folder, seed, runner, reached, found)
-            patch.setenv("XDG_STATE_HOME", str(made.state_home))
-            service.log.truncate(0)
-            service.log.seek(0)
-            return made
+        def world_of(seed):
+            nonlocal world
+            if world:
+                world.service.stack.close()
+            world = World(clock, folder, seed, runner, addresses, reached, found)
+            patch.setenv("XDG_STATE_HOME", str(world.state_home))
+            time = SimpleNamespace(monotonic=lambda: world.auditor.slept, sleep=world.auditor.sleep)
+            patch.setattr("plugstate_cli.audit.gathering.time", time)
+            return world
 
+        cleanup.callback(lambda: world and world.service.stack.close())
         logging.disable(logging.WARNING)  # The service's log would bury a violation's story.
-        try:
-            yield world, reached
-        finally:
-            logging.disable(logging.NOTSET)
+        cleanup.callback(logging.disable, logging.NOTSET)
+        yield world_of, reached
 
 
-def explore(folder, seeds, runner=InProcess, found=_raise):
-    with worlds(folder, runner, found) as (world_of, reached):
+def _use_fake_time(patch, clock):
+    def now():
+        return clock.ms / 1000
+
+    class FakeDatetime(datetime):
+        @classmethod
+        def now(cls, tz):
+            return datetime.fromtimestamp(now(), tz)
+
+    time = SimpleNamespace(time=now, monotonic=now, sleep=clock.advance)
+    for module in ("_runner.lease", "_client.caller", "_api.service"):
+        patch.setattr(f"plugstate.{module}.time", time)
+    # Heartbeats keep real time, and would make a slow machine take other steps.
+    patch.setattr("plugstate._runner.lease.heartbeat_interval", lambda lease: 3600)
+    patch.setattr("plugstate_cli.pacing._CALLS_PER_SECOND", 1_000_000)
+    patch.setattr("plugstate_cli.commands.bulk.datetime", FakeDatetime)
+
+
+def explore(folder, seeds, runner=InProcess, found=_raise, *, at_url=False):
+    with worlds(folder, runner, found, at_url=at_url) as (world_of, reached):
         for seed in seeds:
             world_of(seed).live()
     return +reached
