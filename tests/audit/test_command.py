@@ -3,6 +3,7 @@
 import os
 import pty
 import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -36,6 +37,19 @@ def remove(ctx, call_next):
 def existing(inputs):
     return [each.name for each in HOME.iterdir()]
 """
+HANGS_IN_A_POOL = """async def existing(inputs):
+    import asyncio, threading
+    await asyncio.to_thread(threading.Event().wait)"""
+
+
+def impatient_audit(project, *, status, seconds=1):
+    """The real command, which gives up on a hook sooner."""
+    project.program = sys.executable
+    code = (
+        f"from plugstate._audit import providers; providers.SILENCE_SECONDS = {seconds}\n"
+        "from plugstate_cli.main import main; main()"
+    )
+    return project.run("-c", code, "audit", "--json", status=status)
 
 
 @pytest.fixture
@@ -62,6 +76,13 @@ def test_the_suggested_commands_delete_the_leak_when_pasted(project, service, tm
 
     assert [each.name for each in (project.folder / "files").iterdir()] == ["in-use"]
     assert list(tmp_path.rglob("made")) == []
+
+
+def test_the_command_ends_although_a_hook_hangs_in_a_thread_pool(project):
+    project.run("run --session s -- true")
+    project.edit("files.py", "def existing(inputs):", HANGS_IN_A_POOL)
+
+    assert "on_list gave no id" in impatient_audit(project, status=3).err
 
 
 def test_a_terminal_gets_progress_which_is_erased_before_the_result(project):

@@ -4,6 +4,8 @@ import textwrap
 
 import pytest
 
+from plugstate_cli.audit import auditing
+
 HEAD = """
 import asyncio, sys, threading, time
 from plugstate import Plug
@@ -77,6 +79,7 @@ def test_a_hook_that_fails_is_named_and_its_records_are_not_called_missing(
 def test_a_hook_that_hangs_is_named_and_the_next_entry_is_judged(stage, monkeypatch, kind, body):
     monkeypatch.setattr("plugstate._audit.providers.SILENCE_SECONDS", 1)
     monkeypatch.setattr("plugstate._audit.providers._SECONDS_TO_CANCEL", 0.1)
+    monkeypatch.setattr(auditing, "_exit_without_waiting_for_threads", lambda status: None)
     with_hook(stage, kind, body)
     stage.live.add("leaked")
 

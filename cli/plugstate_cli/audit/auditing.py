@@ -1,7 +1,10 @@
 """An audit from its entries to its exit status."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
+
+import click
 
 from plugstate._api import CheckedEntry
 from plugstate._api.auditing import why_not_audited
@@ -32,7 +35,14 @@ def audit(
     else:
         report.show_table()
     report.explain()
+    if evidence.has_abandoned_a_hook:
+        _exit_without_waiting_for_threads(report.exit_status)
     return report.exit_status
+
+
+def _exit_without_waiting_for_threads(status: int) -> None:
+    """Once all is closed. A normal exit would wait for a hook that hangs in a thread pool."""
+    click.get_current_context().find_root().call_on_close(lambda: os._exit(status))
 
 
 def _choose(entries: Sequence[CheckedEntry], only: str | None) -> list[CheckedEntry]:

@@ -37,6 +37,7 @@ class Evidence:
     session_count: int
     failures: Sequence[RunFailed]
     """Of the `on_list` hooks."""
+    has_abandoned_a_hook: bool
     unreadable: dict[str, PlugstateError]
     set_aside_in: dict[str, set[str]]
     """By plug, the sessions with a set-aside value. Filled only if a resource has no record."""
@@ -81,6 +82,7 @@ class _Audit:
             comparison,
             len(self._summaries),
             self._providers.failures,
+            self._providers.has_abandoned_a_hook,
             self._unreadable,
             self._find_set_aside() if comparison.has_unmatched_resources else {},
         )

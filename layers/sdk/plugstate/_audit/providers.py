@@ -30,6 +30,7 @@ class Providers:
 
     def __init__(self, entries: Sequence[CheckedEntry]) -> None:
         self.failures: list[RunFailed] = []
+        self.has_abandoned_a_hook = False
         self._entries = {
             entry.key: entry for entry in entries if entry.key and not why_not_audited(entry)
         }
@@ -61,7 +62,7 @@ class Providers:
         if timed_out:
             # The hook may never give its thread back, so the other entries get a new one.
             self.close()
-            self._worker = _Worker()
+            self._worker, self.has_abandoned_a_hook = _Worker(), True
             raise entry.failure(
                 f"{hook} gave no id for {SILENCE_SECONDS:g} s. Check that its provider answers. If "
                 "the list takes longer, yield the ids page by page."
