@@ -117,7 +117,8 @@ class Project:
             timeout=_TIMEOUT_SECONDS,
         )
         output, _, figures = done.stdout.rpartition("\n")
-        if done.returncode or expect not in output or times not in (None, output.count(expect)):
+        is_expected = expect in output + done.stderr and times in (None, output.count(expect))
+        if done.returncode or not is_expected:
             raise RuntimeError(f"{command} did not do its work:\n{output[-1000:]}\n{done.stderr}")
         elapsed, cpu, peak = map(float, figures.split())
         return Timed(elapsed, cpu, peak / 2**20, output)
