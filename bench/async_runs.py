@@ -40,9 +40,9 @@ def measure() -> Findings:
 
 @contextmanager
 def _api() -> Iterator[str]:
-    """In a process of its own and of lower priority, as a real service takes no worker's CPU."""
+    """In a process of its own, so that the service's work is not counted as the worker's."""
     with scratch() as folder:
-        command = ["nice", PLUGSTATE, "dev", "--port", "0", "--data", str(folder / "data")]
+        command = [PLUGSTATE, "dev", "--port", "0", "--data", str(folder / "data")]
         with subprocess.Popen(
             command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
         ) as server:
