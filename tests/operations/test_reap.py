@@ -120,7 +120,7 @@ def test_a_value_that_would_be_dropped_after_the_plan_is_still_caught(
 
     provider.before_delete = spoil_b
 
-    assert "[2/3] b: skipped: on_migrate would drop" in cli(REAP, status=1).out
+    assert "[2/3] b: skipped: its migration would drop" in cli(REAP, status=1).out
     assert alive(provider) == "b"
 
 
