@@ -51,6 +51,13 @@ def test_a_create_that_outlasts_the_minute_is_undecided_whatever_the_clocks_say(
     assert f"plugstate runs cancel --session s --run-id {run.run_id}" in stage.said
 
 
+def test_an_announced_create_is_undecided_also_in_a_session_that_has_a_record(stage):
+    stage.seed("s", "deleted by its plug")
+    begin_create(stage, announced=True)
+
+    assert stage.findings(status=3) == [("undecided", "db-1")]
+
+
 def test_a_create_whose_run_ends_during_the_wait_is_unrecorded(stage):
     begin_create(stage, announced=True)
     stage.after_waiting[10] = lambda: stage.service.clock.advance(901)

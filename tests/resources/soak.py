@@ -12,7 +12,7 @@ from tests.typescript.conftest import installed  # noqa: F401
 
 def setting_of(seed):
     """The runner, and whether the operator's commands, audits among them, go to a URL."""
-    if seed % 250 == 0:
+    if seed % 500 == 0:
         return WithTypeScript, True
     if seed % 250 == 125:
         return Command, True

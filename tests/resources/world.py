@@ -16,6 +16,7 @@ from tests.resources import link
 from tests.resources.auditing import Auditor
 from tests.resources.ledger import Ledger
 from tests.resources.operating import LABELS, NEIGHBOUR, Operator, look
+from tests.resources.plugs import TYPESCRIPT
 from tests.resources.project import Project
 from tests.resources.run import MISHAPS, Run, draw_lost_create, draw_mishap
 from tests.resources.runners import InProcess, serve
@@ -151,6 +152,8 @@ class World:
     def _styles(self, seed):
         """Seeds in a row begin with each style in turn. The one with versions gets extra turns."""
         known = self.runner.styles
+        if TYPESCRIPT[0] in known:
+            return [*TYPESCRIPT, self.random.choice(known[len(TYPESCRIPT) :])]
         first = known[seed % len(known)]
         styles = [first, *self.random.sample([each for each in known if each != first], 2)]
         if "safe" not in styles and self.random.random() < 0.4:

@@ -2,7 +2,6 @@
 
 import pytest
 
-from tests.resources.project import Line
 from tests.resources.runners import WithTypeScript
 from tests.resources.world import worlds
 
@@ -13,9 +12,7 @@ def test_the_resources_of_typescript_plugs_are_accounted_for_and_audited(tmp_pat
     (tmp_path / "node_modules").symlink_to(installed / "node_modules")
 
     with worlds(tmp_path, WithTypeScript) as (world_of, reached):
-        world = world_of(0)
-        world.project.lines = [Line("a", "parallel"), Line("b", "safe"), Line("c", "typescript")]
-        world.live(8)
+        world_of(0).live(8)
 
     assert reached["style typescript"]
     assert reached["style parallel"]
