@@ -138,7 +138,7 @@ def test_the_docs_list_each_leak_that_the_ledger_lets_pass():
 def test_the_real_command_accounts_for_them_after_seeded_steps(tmp_path):
     reached = explore(tmp_path, [12], Command)
 
-    assert {"style async", "session fails", "audit during runs"} - reached.keys() == set()
+    assert {"session succeeds", "session fails", "audit during runs"} - reached.keys() == set()
 
 
 def never_sets_aside(why):

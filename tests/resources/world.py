@@ -91,6 +91,9 @@ class World:
         Now and then, an audit goes on beside the next few runs instead.
         """
         last = self.reached["steps"] + steps
+        if TYPESCRIPT[0] in self.runner.styles:  # These steps are few, so make sure of a create.
+            with self.step():
+                self.run("session", {})
         while left := last - self.reached["steps"]:
             if self.random.random() < 0.15:
                 self.auditor.audit_during(self._only_runs(min(left, self.random.randint(1, 3))))

@@ -12,7 +12,7 @@ def test_the_resources_of_typescript_plugs_are_accounted_for_and_audited(tmp_pat
     (tmp_path / "node_modules").symlink_to(installed / "node_modules")
 
     with worlds(tmp_path, WithTypeScript) as (world_of, reached):
-        world_of(0).live(8)
+        world_of(0).live(6)
 
     assert reached["style typescript"]
     assert reached["style parallel"]
