@@ -312,3 +312,15 @@ def test_the_harness_nests_several_plugs(cloud, entries):
     assert harness.session().env["HOST"] == "vm-1"
     harness.teardown(only="vm")
     assert (cloud.live, harness.store.records) == ([], {})
+
+
+def test_a_programs_runs_share_their_connections(url, file, monkeypatch):
+    used, post = set(), HttpTransport.__call__
+    monkeypatch.setattr(
+        HttpTransport, "__call__", lambda self, *request: used.add(self) or post(self, *request)
+    )
+
+    for session_id in "ab":
+        run_session(file, session_id, url=url)
+
+    assert len(used) == 1

@@ -1,9 +1,10 @@
 """Runs from a program. They install no signal handler, and many can go on at once."""
 
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from datetime import timedelta
-from functools import partial
+from functools import lru_cache, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, TypedDict, Unpack
@@ -11,6 +12,8 @@ from typing import Any, Literal, TypedDict, Unpack
 from plugstate._api.agents import Agent, plain_agent
 from plugstate._api.origin import origin_of
 from plugstate._api.service import Service, carry_out
+from plugstate._client.caller import default_transport
+from plugstate._client.transport import Transport
 from plugstate._config.blaise import open_setup
 from plugstate._config.entries import CheckedEntry, Entry, check_entries
 from plugstate._runner.job import Host, Job, RunAgent, RunOptions, RunResult
@@ -99,11 +102,22 @@ def _run(
         origin = origin_of(Path(setup))
     options = RunOptions(**keywords, origin=origin)
     try:
-        service = Service(url)
+        settings = os.getpid(), os.environ.get("AWS_CA_BUNDLE"), os.environ.get("AWS_PROFILE")
+        service = Service(url, _shared_transport(url, settings))
     except PlugstateError as error:
         raise RunFailed(str(error)) from None
     with open_entries(setup) as entries:
         return carry_out(service, Job(entries, session_id, kind, options, agent), host)
+
+
+@lru_cache(maxsize=8)
+def _shared_transport(url: str, settings: object) -> Transport:
+    """Runs share their connections, since a new one to an HTTPS URL costs more than a whole run.
+
+    `settings` is only part of the cache's key: a forked process needs connections of its own, and
+    so do other CAs.
+    """
+    return default_transport(url)
 
 
 def open_entries(setup: Setup) -> AbstractContextManager[Sequence[CheckedEntry]]:

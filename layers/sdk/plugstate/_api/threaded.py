@@ -15,7 +15,8 @@ from plugstate._runner.job import Host, RunAgent
 
 _T = TypeVar("_T")
 
-_SECONDS_APART = 0.003
+# About the CPU time that a run needs to start.
+_SECONDS_APART = 0.01
 _TURNS: WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakValueDictionary()
 
 
@@ -74,10 +75,9 @@ async def _wait_for_turn() -> None:
 
 
 async def _then_wait_for_turn(work: Awaitable[object]) -> None:
-    try:
-        await work
-    finally:
-        await _wait_for_turn()
+    """A cancelled agent does not wait, so that the cancel reaches the hooks within a second."""
+    await work
+    await _wait_for_turn()
 
 
 def _warn_of_failure(error: BaseException | None, host: Host) -> None:
