@@ -1,4 +1,4 @@
-# The resource test's long mode. docs/proof.md describes it.
+# The resource test's long mode. CONTRIBUTING.md describes it.
 
 RESOURCE_STEPS ?= 10000
 
