@@ -5,7 +5,6 @@ from datetime import UTC, datetime, timedelta
 from enum import IntEnum
 from typing import NamedTuple
 
-from plugstate._contract.manifest import RecordName
 from plugstate._contract.wire.runs import Failure
 from plugstate._contract.wire.sessions import RunInfo, SessionSummary, SessionView
 from plugstate_cli.output.phrases import count, last_outcome
@@ -74,14 +73,6 @@ def is_tearing_down(session: SessionSummary) -> bool:
 def last_run(view: SessionView) -> RunInfo | None:
     """None if it is so old that the service no longer keeps it."""
     return next((run for run in view.runs if run.kind != "maintenance"), None)
-
-
-def unreadable_records(view: SessionView) -> list[RecordName]:
-    """Those whose item is gone from the table, and the one that a run could not read."""
-    names = {RecordName(each.id, each.plug) for each in view.records if each.size is None}
-    if (found := view.found_unreadable) and found.id and found.plug:
-        names.add(RecordName(found.id, found.plug))
-    return sorted(names)
 
 
 def summarize(view: SessionView) -> SessionSummary:

@@ -19,6 +19,7 @@ from plugstate_cli.dashboard import attention, markup, selection, timeouts
 from plugstate_cli.dashboard.query import Query
 from plugstate_cli.dashboard.reading import SessionReader, StillReading
 from plugstate_cli.local.loopback import View
+from plugstate_cli.output.session_tables import unreadable_records
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -110,7 +111,7 @@ class _Dashboard:
             summary=summary,
             problems=list(attention.problems(summary, datetime.now(UTC))),
             last=attention.last_run(session),
-            unreadable=attention.unreadable_records(session),
+            unreadable=unreadable_records(session),
             is_tearing_down=attention.is_tearing_down(summary),
         )
 

@@ -4,6 +4,7 @@ import json
 import textwrap
 from collections.abc import Sequence
 
+from plugstate._contract.manifest import RecordName
 from plugstate._contract.wire.sessions import RunInfo, SessionSummary, SessionView
 from plugstate._contract.wire.state import History
 from plugstate_cli.output import phrases
@@ -90,15 +91,21 @@ def _show_maybe_deleted(view: SessionView) -> None:
         )
 
 
-def _show_unreadable(view: SessionView, flags: Sequence[str]) -> None:
-    names = {(each.id, each.plug) for each in view.records if each.size is None}
+def unreadable_records(view: SessionView) -> list[RecordName]:
+    """Those whose item is gone from the table, and the one that a run could not read."""
+    names = {RecordName(each.id, each.plug) for each in view.records if each.size is None}
     if (found := view.found_unreadable) and found.id and found.plug:
-        names.add((found.id, found.plug))
-    if not (names or found):
+        names.add(RecordName(found.id, found.plug))
+    return sorted(names)
+
+
+def _show_unreadable(view: SessionView, flags: Sequence[str]) -> None:
+    names = unreadable_records(view)
+    if not (names or view.found_unreadable):
         return
     show("\nUnreadable state")
     if names:
-        show_table(["ID", "PLUG"], sorted(names))
+        show_table(["ID", "PLUG"], names)
         show()
     show("Runs fail until the state can be read. This gives the cause:")
     session = phrases.option("--session", view.session_id)
@@ -106,7 +113,7 @@ def _show_unreadable(view: SessionView, flags: Sequence[str]) -> None:
     if names:
         show("If that is a key, repair the key. If a record is lost for good, delete its resource")
         show("and forget it:")
-        for name in sorted(names):
+        for name in names:
             show("  " + orphans_command("forget", view.session_id, *name, flags))
 
 
