@@ -183,3 +183,38 @@ def test_a_session_without_records_is_skipped_if_it_ran_with_another_file(cli, s
 
     assert re.search("skipped: .* last ran from other.yml at commit", cli(REAP, status=1).out)
     assert "1 torn down" in cli(f"{REAP} -f other.yml").err
+
+
+def test_a_plug_that_deletes_only_the_link_to_an_untracked_file_is_announced(repository, capsys):
+    origin = Origin(commit=commit(repository, "db"), file="blaise.yml")
+    for name in ("s1.db", "s2.db"):
+        (repository / name).touch()
+
+    with Repository(repository).worktree(origin) as folder:
+        (folder / "s1.db").unlink()
+
+    [warning] = capsys.readouterr().err.splitlines()
+    assert str(repository / "s1.db") in warning
+
+
+def test_a_workspaces_package_is_the_commits_own(repository):
+    origin = Origin(commit=commit(repository, "old", "packages/plug"), file="packages/plug/plug.py")
+    commit(repository, "new", "packages/plug")
+    for package in ("zod", "@acme"):
+        (repository / "node_modules" / package).mkdir(parents=True)
+    (repository / "node_modules/@acme/plug").symlink_to("../../packages/plug")
+
+    with Repository(repository).worktree(origin) as folder:
+        assert "old" in (folder / "node_modules/@acme/plug/helper.py").read_text()
+        assert (folder / "node_modules/zod").is_dir()
+
+
+def test_a_git_hooks_variables_do_not_let_it_change_the_index(repository, monkeypatch):
+    origin = Origin(commit=commit(repository, "old"), file="blaise.yml")
+    commit(repository, "new")
+    monkeypatch.setenv("GIT_INDEX_FILE", str(repository / ".git/index"))
+
+    with Repository(repository).worktree(origin):
+        pass
+
+    assert git(repository, "status", "--short") == ""

@@ -14,9 +14,12 @@ from pathlib import Path
 
 from plugstate._contract.wire.runs import Origin
 from plugstate.errors import PlugstateError
+from plugstate_cli.output.terminal import warn
 from plugstate_cli.process.signals import STOPPER
 
 _FULL_HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+# Git sets these for its hooks. With them, it would write a commit into the user's own checkout.
+_CHECKOUT_VARIABLES = {"GIT_COMMON_DIR", "GIT_DIR", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_WORK_TREE"}
 
 
 class Repository:
@@ -36,8 +39,8 @@ class Repository:
             try:
                 _git(self.root, "worktree", "add", "--detach", str(folder), origin.commit)
                 _check_file(folder, origin.file)
-                self._link_untracked(folder)
-                yield folder
+                with self._untracked_files_in(folder):
+                    yield folder
             finally:
                 # Twice --force also removes one that a killed `worktree add` has left locked.
                 with STOPPER.shield("the worktree's removal"), suppress(PlugstateError):
@@ -67,15 +70,43 @@ class Repository:
         except PlugstateError:
             return False
 
-    def _link_untracked(self, folder: Path) -> None:
+    @contextmanager
+    def _untracked_files_in(self, folder: Path) -> Iterator[None]:
         """Plugs find what `git checkout` would have left in place, such as node_modules or .env."""
-        untracked = _git(self.root, "ls-files", "--others", "--directory", "-z")
-        for name in filter(None, untracked.split("\0")):
-            link = folder / name
-            has_place = link.parent.is_dir() and link.parent.resolve().is_relative_to(folder)
-            # Python could take another commit's bytecode for this one's.
-            if has_place and not os.path.lexists(link) and link.name != "__pycache__":
-                link.symlink_to(self.root / name)
+        untracked = _git(self.root, "ls-files", "--others", "--directory", "-z").split("\0")
+        links = [link for name in filter(None, untracked) for link in self._link(folder, name)]
+        try:
+            yield
+        finally:
+            for name in (link.relative_to(folder) for link in links if not link.is_symlink()):
+                warn(
+                    f"delete {self.root / name} yourself if it is a session's resource. A plug "
+                    "removed or replaced only the link to it in the temporary worktree."
+                )
+
+    def _link(self, folder: Path, name: str | Path) -> Iterator[Path]:
+        link, original = folder / name, self.root / name
+        has_place = link.parent.is_dir() and link.parent.resolve().is_relative_to(folder)
+        # Python could take another commit's bytecode for this one's.
+        if not has_place or os.path.lexists(link) or link.name == "__pycache__":
+            return
+        if "node_modules" not in Path(name).parts:
+            link.symlink_to(original)
+            yield link
+        elif original.is_dir() and (link.name == "node_modules" or link.name.startswith("@")):
+            link.mkdir()
+            for package in original.iterdir():
+                yield from self._link(folder, Path(name, package.name))
+        else:
+            link.symlink_to(self._package_for(folder, Path(os.path.realpath(original))))
+
+    def _package_for(self, folder: Path, package: Path) -> Path:
+        """An npm workspace's package is a link into the checkout. The commit has its own."""
+        if package.is_relative_to(self.root):
+            name = package.relative_to(self.root)
+            if "node_modules" not in name.parts and (folder / name).exists():
+                return folder / name
+        return package
 
 
 def _check_file(folder: Path, file: str) -> None:
@@ -88,11 +119,12 @@ def _check_file(folder: Path, file: str) -> None:
 
 def _git(folder: Path, *arguments: str, ignores_ctrl_c: bool = False) -> str:
     """It runs none of the repository's hooks, and asks for no password."""
+    env = {name: value for name, value in os.environ.items() if name not in _CHECKOUT_VARIABLES}
     try:
         done = subprocess.run(
             ["git", "-c", f"core.hooksPath={os.devnull}", *arguments],
             cwd=folder,
-            env=os.environ | {"GIT_TERMINAL_PROMPT": "0"},
+            env=env | {"GIT_TERMINAL_PROMPT": "0"},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             start_new_session=ignores_ctrl_c,
