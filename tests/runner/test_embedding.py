@@ -324,3 +324,25 @@ def test_a_programs_runs_share_their_connections(url, file, monkeypatch):
         run_session(file, session_id, url=url)
 
     assert len(used) == 1
+
+
+def test_an_anyio_timeout_is_one_cancel_although_anyio_repeats_it(service, url):
+    anyio = pytest.importorskip("anyio")
+    plug, scopes = Plug("acme/p", persisted=str), []
+
+    @plug.on_load
+    async def attach(ctx):
+        async with ctx.persisted.creating():
+            scopes[0].cancel()
+            await asyncio.sleep(0.1)
+            await ctx.persisted.set("vm-1")
+
+    async def main():
+        with anyio.CancelScope() as scope:
+            scopes.append(scope)
+            await arun_session([Entry(plug, id="p")], "s", url=url)
+
+    asyncio.run(main())
+
+    view = service.iam.sessions.get("s")
+    assert (len(view.records), view.interrupted, view.active_run) == (1, [], None)
