@@ -64,3 +64,28 @@ def test_the_suggested_commands_clean_up_a_session_with_any_id(tmp_path, service
         assert "No records" in follow(sessions_show)
 
     assert (project.branches(), service.table.scan()) == ([], [])
+
+
+LOSES_ITS_SECOND_SET = """
+import subprocess, sys
+from plugstate import Plug
+
+plug = Plug("acme/vm", persisted=list[str])
+
+@plug.on_load
+def create(ctx):
+    ctx.persisted.set(["vm-1"])
+    subprocess.run([sys.argv[0], "runs", "cancel", "--session", "s"])
+    ctx.persisted.set(["vm-1", "disk-1"])
+"""
+
+
+@pytest.mark.slow
+def test_the_command_for_a_saved_value_works_although_the_record_has_an_earlier_one(tmp_path):
+    project = Project(tmp_path / "project", XDG_STATE_HOME=str(tmp_path))
+    project.write("vm.py", LOSES_ITS_SECOND_SET)
+    project.write("blaise.yml", "setup: [{id: vm, use: ./vm.py}]")
+    [command] = SUGGESTION.findall(project.run("run --session s", status=1).err)
+
+    assert "may be deleted" not in paste(command, tmp_path)
+    assert project.json("export")["value"] == ["vm-1", "disk-1"]

@@ -226,3 +226,24 @@ def test_a_signal_stops_reap_with_a_summary_and_it_can_be_run_again(tmp_path):
     assert 'session "b" may be unfinished' in stopped.err
     assert "2 sessions: 2 torn down" in project.run("reap --idle 0s --yes").err
     assert project.branches() == []
+
+
+@pytest.mark.parametrize("has_run_without_it", [False, True])
+def test_a_session_whose_plug_had_an_input_that_this_one_lacks_is_skipped(
+    cli, service, has_run_without_it
+):
+    plug = cli.folder / "db.py"
+    mains = plug.read_text()
+    plug.write_text(
+        mains.replace("    region: str", "    region: str\n    project: str = 'staging'")
+    )
+    service.clock.advance(-60)
+    cli("run --session s")
+    (cli.folder / "main.py").write_text(mains)
+    cli.set_up(db="main")
+    if has_run_without_it:
+        cli("run --session s --strict")
+
+    done = cli("reap --idle 0s --yes", status=0 if has_run_without_it else 1)
+
+    assert ("other inputs (project)" in done.out) != has_run_without_it

@@ -11,6 +11,7 @@ import pytest
 from pydantic import BaseModel, ConfigDict, Field, RootModel, SecretStr, create_model
 
 from plugstate import Plug
+from plugstate._plugs.schema import SECRET
 
 
 def model(**fields):
@@ -19,7 +20,9 @@ def model(**fields):
 
 def comparable(declared, given):
     schema = Plug("acme/p", inputs=declared)._inputs
-    return json.loads(json.dumps(schema.comparable(schema.parse_inputs(given)), allow_nan=False))
+    named = schema.comparable(schema.parse_inputs(given))
+    digested = {name: value for name, value in named.items() if value is not SECRET}
+    return json.loads(json.dumps(digested, allow_nan=False))
 
 
 def test_each_input_goes_by_the_name_that_is_typed_and_defaults_count():

@@ -6,7 +6,7 @@ could steer an operator's teardown with them.
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from typing import Self
 
@@ -60,8 +60,23 @@ class InputDigests:
         removed = stored.keys() - now.keys() if self.is_open else set()
         return frozenset(differing | added | removed) - {_NONE} - self.secret
 
+    def for_teardown(self) -> Self:
+        """Here a removed input is a change too: the resource may be where only that input leads."""
+        return replace(self, is_open=True)
+
+    def brought_up_to_date(self, stored: Mapping[str, str]) -> Mapping[str, str]:
+        """What a session run leaves of a record's digests, when it creates nothing.
+
+        A record without digests takes these. An input that the plug no longer has, or that has
+        become secret, loses its digest, so that it does not count against the teardown.
+        """
+        if not (stored and self.by_name):
+            return self.by_name
+        names = stored.keys() - self.secret if self.is_open else self.by_name.keys()
+        return {name: stored[name] for name in stored if name in names} or {_NONE: "none"}
+
     def mixed_with(self, stored: Mapping[str, str]) -> dict[str, str]:
-        """For a value with resources made under both: digests that report a change either way."""
+        """Digests that differ from both these and `stored`, for resources made under each."""
         changed = self.changed_since(stored)
         base = self.by_name if changed & self.by_name.keys() else stored
         return {name: "mixed" if name in changed else digest for name, digest in base.items()}

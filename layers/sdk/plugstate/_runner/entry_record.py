@@ -161,15 +161,16 @@ class EntryRecord(Persisted[Any]):
         self._access, self._loaded = access, loaded
         self._tearing_down = access.job.kind == "teardown"
         if self._tearing_down:
-            self._risk = replace(self._risk, withheld=withheld)
+            current = self._entry.digests.for_teardown()
+            self._risk = replace(self._risk, current=current, withheld=withheld)
         if name := self._entry.key:
             self._writer = RecordWriter(self._entry, name, access.run, self._warn)
 
     def write_back(self, *, is_changed: bool) -> None:
-        """Store a migrated value or new defaults, and in a session run any missing digests."""
-        lacks_digests = not (self._risk.stored or self._tearing_down)
-        inputs = self._risk.digests_to_store(creates=lacks_digests)
-        if not (self._loaded and (is_changed or inputs)):
+        """Store a migrated value or new defaults, and in a session run up-to-date digests."""
+        digests = self._entry.digests.brought_up_to_date(self._risk.stored)
+        inputs = None if self._tearing_down or digests == self._risk.stored else digests
+        if not (self._loaded and (is_changed or inputs is not None)):
             return
         _, writer = self._writable("set")
         why = self._risk.why_set_aside if self._risk.withheld else None
@@ -205,8 +206,9 @@ class EntryRecord(Persisted[Any]):
     def _store(self, shaped: Shaped[Any], unstored: UnstoredValue, *, keep_marker: bool) -> None:
         _, writer = self._writable("set")
         inputs = self._risk.digests_to_store(creates=self._records_a_create)
-        # A teardown that stores its progress must not leave only its last step set aside. And new
-        # digests describe the new resource, not an older one that the same value may point at.
+        # If the old value may leak, two kinds of write set it aside. One stores progress in a
+        # teardown, which would otherwise set aside only its last, partial value. The other stores
+        # new digests, while the old value may point at one that was made under other inputs.
         is_progress = self._tearing_down and self._loaded and self._loaded.stored != shaped.stored
         ends_value = bool(is_progress or inputs)
         why = self._risk.why_set_aside if ends_value else None
@@ -275,7 +277,11 @@ class EntryRecord(Persisted[Any]):
             maybe_deleted=self._tearing_down or self._maybe_deleted,
             run_id=self._access.run.id,
         )
-        return self._access.save(line)
+        saved = self._access.save(line)
+        if self.exists and saved.command:  # `import` never overwrites the earlier value.
+            forget = self._access.job.suggest(["orphans", "forget"], writer.name)
+            return saved._replace(command=f"{forget} && {saved.command}")
+        return saved
 
     def _see_it(self) -> str:
         _, writer = self._writable("clear")

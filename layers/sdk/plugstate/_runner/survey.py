@@ -42,9 +42,8 @@ class Survey:
         self.orphans = [Orphan(**name._asdict(), reason=reasons[name]) for name in sorted(reasons)]
 
     def changed_inputs(self, entry: CheckedEntry) -> frozenset[str]:
-        return entry.digests.changed_since(
-            self.stored.inputs.get(entry.key, {}) if entry.key else {}
-        )
+        digests = entry.digests.for_teardown() if self._job.kind == "teardown" else entry.digests
+        return digests.changed_since(self.stored.inputs.get(entry.key, {}) if entry.key else {})
 
     def check_room(self) -> None:
         manifest = self.stored.manifest

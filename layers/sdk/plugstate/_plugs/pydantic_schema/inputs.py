@@ -45,9 +45,9 @@ class PydanticInputs(Generic[_T]):
     def comparable(self, inputs: _T) -> Mapping[str, JsonValue | Secret]:
         value = inputs.root if isinstance(inputs, RootModel) else inputs
         if parts.has_fields(value):
-            return _spell_each(_steady_fields(value, with_defaults=True))
-        if not isinstance(value, Mapping):
-            return _spell_each({_WHOLE: value})
+            value = _steady_fields(value, with_defaults=True)
+        elif not isinstance(value, Mapping):
+            value = {_WHOLE: value}
         secret = (key for key, each in value.items() if isinstance(each, parts.SECRETS))
         return {**_spell_each(value), **{str(_spell(key)): SECRET for key in secret}}
 
