@@ -129,3 +129,33 @@ def test_strict_stops_a_teardown_whose_plug_would_not_get_the_whole_value(servic
 
     with pytest.raises(RunFailed, match=r"--strict.*would not get all of its value \(disk\)"):
         carry_out(service, tearing_down(Vm), kind="teardown", strict=True)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_lost"),
+    [
+        ({"id": "shop-pr-42-vm", "bucket": "shop-pr-42"}, ["shop-pr-42-vm"], True),
+        ({"id": "shop/vms/17", "replica": "shop/vms/42"}, ["shop/vms/17"], True),
+        ({"ids": ["vm-12", "vm-1"]}, ["vm-12"], True),
+        ({"id": 41234, "disk": 123}, ["41234"], True),
+        ({"id": "vm-1", "address": "10.0.0.7"}, ["vm-1"], True),
+        ({"vm-1": "running", "vm-2": "running"}, ["vm-1", "running"], True),
+        (
+            {"ec2InstanceId": "i-1a", "s3_bucket": "b-1a", "vm-id": 123},
+            ["i-1a", "b-1a", "123"],
+            False,
+        ),
+        ({"region": "east", "id": "vm-1"}, ["east/vm-1"], False),
+    ],
+)
+def test_a_migration_is_foreseen_to_lose_an_id_even_if_another_holds_its_text(
+    service, old, new, is_lost
+):
+    service.seed(vm=old)
+    vm = tearing_down(list[str], migrate=lambda _: new)
+    listing = service.start().client().sessions.plug_state.list()
+
+    [foreseen] = preview(Job([vm], "s", "teardown"), listing).records
+    carry_out(service, vm, kind="teardown", supersede=True)
+
+    assert (bool(foreseen.ignored), set_aside(service)) == (is_lost, [old] * is_lost)

@@ -56,8 +56,9 @@ def preview(job: Job, listing: Listing) -> Preview:
             changed = survey.changed_inputs(entry)
             try:
                 loaded = load_value(ActivePlug(entry, scope), survey.stored.values[entry.key])
-                ignored = loaded.shaped.ignored if loaded.shaped else ()
-                result.records.append(RecordPreview(entry.key, loaded.fate, None, changed, ignored))
+                result.records.append(
+                    RecordPreview(entry.key, loaded.fate, None, changed, loaded.withheld)
+                )
             except RunFailed as failure:
                 result.records.append(RecordPreview(entry.key, "fails", str(failure), changed))
                 result.failure = result.failure or failure

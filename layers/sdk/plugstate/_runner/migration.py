@@ -1,21 +1,18 @@
 """From a stored value to `ctx.persisted.value`: validate it or migrate it, in memory."""
 
-import json
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
 from typing import Any, Literal, NamedTuple
 
 from pydantic import JsonValue
 
 from plugstate._plugs.plug import DROP
-from plugstate._plugs.redaction import is_field_name
 from plugstate._plugs.schema import Mismatch, Shaped, StateSchema
 from plugstate._runner.active_plug import ActivePlug
 from plugstate._runner.failures import failed, is_own
+from plugstate._runner.left_out import paths_left_out
 
 _UNCHANGED = "The record is unchanged."
-_MAY_BE_AN_ID = re.compile(r"[\w-]{3,}")
 
 
 class Loaded(NamedTuple):
@@ -82,22 +79,6 @@ def _migrate(plug: ActivePlug, schema: StateSchema[Any], stored: JsonValue, prob
     except Mismatch as mismatch:
         problem = f"returned a value that does not fit {schema.name} ({mismatch})"
     else:
-        left_out = _left_out(stored, json.dumps(shaped.stored, ensure_ascii=False).lower())
+        left_out = paths_left_out(stored, shaped.stored)
         return Loaded("migrates", shaped, True, list(dict.fromkeys([*shaped.ignored, *left_out])))
     raise plug.failure("on_migrate", f"{problem}. {_UNCHANGED} Fix {hook}.")
-
-
-def _left_out(old: JsonValue, new_text: str, path: tuple[str, ...] = ()) -> Iterator[str]:
-    """A migration may move, split or join any text, so this looks for each word anywhere."""
-    if isinstance(old, list):
-        for child in old:
-            yield from _left_out(child, new_text, (*path, "*"))
-    elif isinstance(old, dict):
-        for key, child in old.items():
-            here = (*path, key if is_field_name(key) else "*")
-            yield from _left_out(child, new_text, here)
-            yield from _left_out(None if is_field_name(key) else key, new_text, here)
-    elif isinstance(old, str | int) and not isinstance(old, bool):
-        words = _MAY_BE_AN_ID.findall(str(old).lower())
-        if any(word not in new_text for word in words):
-            yield ".".join(path) or "the value"
