@@ -43,9 +43,9 @@ class Target:
         return self.service.start(session_id, kind, RunOptions(**options), self.host)
 
     def maintenance(
-        self, session_id: str, labels: dict[str, str] | None = None
+        self, session_id: str, labels: dict[str, str] | None = None, run_id: str | None = None
     ) -> AbstractContextManager[Client]:
-        return self.service.maintenance(session_id, self.host, labels)
+        return self.service.maintenance(session_id, self.host, labels, run_id)
 
 
 def remote_target(url: str) -> Target:

@@ -69,3 +69,25 @@ def test_a_restore_sets_aside_the_value_that_it_replaces(cli, service):
     assert stored(service) == {("db", "acme/db"): "old"}
     assert len(service.view()["setAside"]) == 1
     assert cli(re.search(r"plugstate (orphans show .*)", done.err)[1]).out == '"live"\n'
+
+
+@pytest.mark.parametrize("way", ["--value", "export", "restore"])
+def test_undoing_a_forget_does_not_tell_later_runs_to_tear_the_resource_down(cli, service, way):
+    cli("run --session s")
+    exported = cli("export").out
+    service.clock.advance(1)
+    cli("orphans forget s db --yes")
+    restore = f"restore s db --revision {newest_revision(cli)}"
+
+    cli({"--value": BY_VALUE, "export": "import --from -", "restore": restore}[way], input=exported)
+
+    assert WARNING not in cli("run --session s").err
+
+
+def test_an_import_warns_of_a_value_that_was_torn_down_under_its_later_id(cli):
+    cli("run --session s")
+    cli.set_up(box="db", more="moved_from: db")
+    cli("teardown --session s --only box")
+
+    assert WARNING in cli(BY_VALUE).err
+    assert WARNING in cli("run --session s").err

@@ -4,7 +4,8 @@ The mark makes every later run warn, until the record's teardown. So it needs a 
 while the operator is warned whenever the value may be out of date.
 """
 
-from collections.abc import Iterator, Sequence
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
 from pathlib import PurePosixPath
 
@@ -20,24 +21,40 @@ from plugstate_cli.output import phrases
 CHECK_THE_RESOURCE = (
     "Its resource may be deleted already, or be in another record too. Check before the next run."
 )
+_FORGET_RUN = "forget_"
+
+
+def new_forget_run_id() -> str:
+    """`orphans forget` and `teardown --only` both clear a record in a maintenance run.
+
+    Only the run's id tells afterwards which of the two it was.
+    """
+    return _FORGET_RUN + secrets.token_hex(8)
 
 
 def import_follows_teardown(
-    before: SessionView, line: ExportedRecord, history: Sequence[Version]
+    before: SessionView, line: ExportedRecord, histories: Mapping[RecordName, Sequence[Version]]
 ) -> bool:
-    """`history` is that of the line's record, where `teardown --only` leaves its only trace."""
+    """`histories` are those of the plug's records, where `teardown --only` leaves its only trace.
+
+    They include other ids, since the record may have been moved before its teardown.
+    """
     later_runs = _runs_since(before, line)
     if before.state != "open" or any(run.kind == "teardown" for run in later_runs):
         return True
-    removed = [each for each in history if each.why in ("cleared", "inputs_changed", "dropped")]
-    return any(line.exported or are_equal(each.value, line.value) for each in removed)
+    return any(
+        (line.exported and name == name_of(line)) or are_equal(version.value, line.value)
+        for name, history in histories.items()
+        for version in _not_forgotten(before, history)
+        if version.why in ("cleared", "inputs_changed", "dropped")
+    )
 
 
 def import_may_be_outdated(before: SessionView, line: ExportedRecord) -> bool:
     """Whether other runs may have deleted the line's resource, or recorded it elsewhere."""
     later_runs = _runs_since(before, line)
     if line.run_id:  # Maintenance runs count, since `teardown --only` is one.
-        return bool(later_runs)
+        return not all(map(_is_forget, later_runs))
     if line.exported and any(run.kind != "maintenance" for run in later_runs):
         return True
     return name_of(line) in by_name(before.cleared).keys() | by_name(before.set_aside).keys()
@@ -52,7 +69,7 @@ def restore_follows_teardown(
     if any(run.ended_at and run.ended_at >= version.at for run in teardowns):
         return True
     # `teardown --only` is a maintenance run: it shows only as a record that was cleared.
-    since = (each for each in history if each.revision >= version.revision)
+    since = (each for each in _not_forgotten(before, history) if each.revision >= version.revision)
     is_gone = name not in by_name(before.records)
     return any(each.why == "cleared" or (is_gone and each.why != "dropped") for each in since)
 
@@ -75,6 +92,17 @@ def _how_to_tear_down(session: SessionView, flags: Sequence[str]) -> str:
     folder = project_folder(flags, file)
     command = phrases.teardown_command(session.session_id, options, folder)
     return f"run: {command}" if folder else f"run this in the folder of its {file}: {command}"
+
+
+def _is_forget(run: RunInfo) -> bool:
+    return run.run_id.startswith(_FORGET_RUN)
+
+
+def _not_forgotten(before: SessionView, history: Sequence[Version]) -> Iterator[Version]:
+    forgets = [(run.started_at, run.ended_at) for run in before.runs if _is_forget(run)]
+    for version in history:
+        if not any(end and start <= version.at <= end for start, end in forgets):
+            yield version
 
 
 def _runs_since(before: SessionView, line: ExportedRecord) -> list[RunInfo]:

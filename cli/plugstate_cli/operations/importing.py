@@ -56,7 +56,7 @@ def import_lines(target: Target, lines_by_session: Mapping[str, Lines]) -> None:
 
 
 class _SessionImport:
-    """One session's lines. `fates` stays true if `carry_out` fails, or is then repeated."""
+    """Imports one session's lines. `fates` stays accurate if `carry_out` fails or is repeated."""
 
     def __init__(self, target: Target, session_id: str, lines: Lines) -> None:
         self.session_id = session_id
@@ -150,9 +150,9 @@ class _SessionImport:
 
     def _store(self, state: PlugState, before: SessionView, line: ExportedRecord) -> None:
         name = name_of(line)
-        has_history = name in by_name(before.cleared) or name in by_name(before.set_aside)
-        history = state.history(*name).versions if has_history else []
-        if bringing_back.import_follows_teardown(before, line, history):
+        emptied = by_name(before.cleared).keys() | by_name(before.set_aside).keys()
+        histories = {at: state.history(*at).versions for at in emptied if at.plug == name.plug}
+        if bringing_back.import_follows_teardown(before, line, histories):
             self._torn_down.add(name)
         state.set(*name, line.value, inputs=line.inputs or None)
         self.fates[name] = "stored"
@@ -182,7 +182,10 @@ class _SessionImport:
 
 
 def _answers_create(before: SessionView, line: ExportedRecord) -> bool:
-    """The service resolves all of a name's interrupted creates at once, and a value answers one."""
+    """Whether storing this line resolves its record's interrupted create.
+
+    The service resolves all of a record's at once, but one value accounts for only one create.
+    """
     create = by_name(before.interrupted).get(name_of(line))
     if create is None or line.exported:
         return False

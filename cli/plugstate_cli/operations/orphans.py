@@ -11,6 +11,7 @@ from plugstate._contract.wire.base import Reason
 from plugstate._contract.wire.sessions import RecordInfo, SessionView, SetAside
 from plugstate._contract.wire.state import InterruptedCreate, Record
 from plugstate.errors import WHY, ApiError, PlugstateError
+from plugstate_cli.operations.bringing_back import new_forget_run_id
 from plugstate_cli.operations.naming import Wanted, by_name, name_of, set_aside_of
 from plugstate_cli.output.phrases import WHY_SET_ASIDE, count, timestamp
 from plugstate_cli.output.terminal import say, warn
@@ -64,7 +65,7 @@ def forget(
     _, held = _look(target, wanted, only_interrupted, revision)
     _say_what_is_lost(held)
     confirm()
-    with target.maintenance(wanted.session_id) as client:
+    with target.maintenance(wanted.session_id, run_id=new_forget_run_id()) as client:
         state, view = client.sessions.plug_state, target.iam.sessions.get(wanted.session_id)
         is_unchanged = _holdings(view, state, wanted, only_interrupted, revision) == [held]
         if is_unchanged:

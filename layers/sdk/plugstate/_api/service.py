@@ -63,10 +63,14 @@ class Service:
 
     @contextmanager
     def maintenance(
-        self, session_id: str, host: Host, labels: Mapping[str, str] | None = None
+        self,
+        session_id: str,
+        host: Host,
+        labels: Mapping[str, str] | None = None,
+        run_id: str | None = None,
     ) -> Iterator[Client]:
         """An operator's short run. No other run can change the session meanwhile."""
-        options = RunOptions(lease=MAINTENANCE_LEASE_SECONDS, labels=labels)
+        options = RunOptions(lease=MAINTENANCE_LEASE_SECONDS, labels=labels, run_id=run_id)
         with self._hold(session_id, "maintenance", options, host) as (token, _):
             yield self.client(session_id, token)
 
