@@ -4,6 +4,7 @@ A new store has no records, so a run on the wrong one creates every resource a s
 """
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -61,6 +62,18 @@ def locate(data: Path | None, file: Path | None, *, may_make: bool) -> Location:
         return Location((data or _default(file)).resolve(), refusal)
     except (OSError, RuntimeError) as error:  # The working folder is gone, or links form a loop.
         raise PlugstateError(f"Cannot find the data folder: {error}. Give --data.") from error
+
+
+def split_scope(url: str) -> tuple[str, str | None]:
+    """The stack's own URL, and the scope if `url` is a scope's."""
+    scoped = re.fullmatch(r"(.+)/scopes/([^/]+)/*", url)
+    return (scoped[1], scoped[2]) if scoped else (url, None)
+
+
+def session_in_scope(url: str, name: str) -> str:
+    """An id for a new session. At a scope's URL, it must begin with the scope."""
+    _, scope = split_scope(url)
+    return f"{scope}/{name}" if scope else name
 
 
 def project_folder(flags: Sequence[str], file: str = "blaise.yml") -> Path | None:

@@ -5,7 +5,6 @@ from collections import Counter
 
 import pytest
 
-from plugstate import PlugstateError
 from tests.audit.conftest import PLUG, SOURCE
 
 
@@ -125,8 +124,31 @@ def test_an_entry_without_on_list_is_named_and_is_no_finding(stage):
     stage.set_up(db="db", plain="plain")
 
     assert '(id "plain") is not audited: it has no on_list.' in stage.audit(status=0).err
-    with pytest.raises(PlugstateError, match='one of: "db", "plain"'):
-        stage.audit("--only", "bd", status=1)
+
+
+def test_an_audit_that_cannot_begin_does_not_exit_as_for_a_finding(stage):
+    assert 'one of: "db"' in stage.audit("--only", "bd", status=3).err
+    assert "other.yml" in stage.audit("-f", "other.yml", status=3).err
+
+
+def test_a_record_that_has_not_moved_yet_is_missing_under_its_own_id(stage):
+    stage.create("kept", "db-1")
+    stage.seed("s", {"name": "db-2"}, id="old")
+    entry = "{id: db, moved_from: old, use: ./db.py, with: {region: east}}"
+    (stage.folder / "blaise.yml").write_text(f"setup: [{entry}]")
+
+    assert "orphans forget s old " in stage.audit(status=1).err
+
+
+def test_a_record_can_be_missing_although_an_input_has_become_secret_since(stage):
+    stage.create("kept", "db-1")
+    stage.seed("s", {"name": "db-2"}, inputs=stage.digests | {"token": "digest"})
+    inputs = "class Inputs(BaseModel):\n    region: str\n    token: SecretStr = SecretStr('t')\n"
+    source = f"from pydantic import BaseModel, SecretStr\n{inputs}{SOURCE}"
+    (stage.folder / "secret.py").write_text(source.replace("dict[str, str]", "Inputs"))
+    stage.set_up(db="secret")
+
+    assert stage.findings(status=1) == [("missing", "s")]
 
 
 def test_a_providers_id_stays_text_on_one_row(stage):

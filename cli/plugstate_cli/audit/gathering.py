@@ -95,7 +95,7 @@ class _Audit:
         self._wait_for_runs(deadline)
         self._read(self._sessions_to_read_last())
         self._wait_for_runs(deadline)
-        # What a teardown took out of a record meanwhile, it has also taken out of this list.
+        # List again, so that a resource that was torn down meanwhile is not called unrecorded.
         self._comparison.add_lists(self._list())
 
     def _list(self) -> dict[RecordName, set[str]]:
@@ -139,7 +139,7 @@ class _Audit:
                 self._comparison.add_session(session_id, listing)
 
     def _note_unreadable(self, session_id: str, error: PlugstateError) -> None:
-        """Its view needs no key, so it can often still tell which plugs have records there."""
+        """`sessions.get` needs no key, so it can often still say which plugs have records."""
         self._unreadable[session_id] = error
         [(_, view)] = self._views([session_id])
         if isinstance(view, Missed) or view.active_run:
@@ -162,6 +162,6 @@ class _Audit:
 
 
 def _hash_of(session: SessionSummary) -> int:
-    """It changes with every run but a maintenance run, and with one that adds a record."""
+    """Changes after each session run or teardown, and after maintenance that adds a record."""
     counts = session.record_count, session.interrupted_count, session.set_aside_count
     return hash((session.state, session.last_run_at, session.last_outcome, *counts))

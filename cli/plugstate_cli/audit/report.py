@@ -1,7 +1,6 @@
 """An audit's result: the findings on standard output, and what to do on standard error."""
 
 import json
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from hashlib import sha256
@@ -12,6 +11,7 @@ from plugstate._api.auditing import BLANK, Finding, PlugEvidence, ValuePattern
 from plugstate._commands import command_line, option
 from plugstate.errors import name_plug
 from plugstate_cli.audit.gathering import Evidence
+from plugstate_cli.location import session_in_scope
 from plugstate_cli.output.phrases import cancel_command, count, orphans_command
 from plugstate_cli.output.table import show_table
 from plugstate_cli.output.terminal import say, show_json_text, trace, warn
@@ -23,7 +23,7 @@ AGREES, HAS_FINDINGS, NOT_JUDGED = 0, 1, 3
 _T = TypeVar("_T")
 
 _MOST_NAMED = 5
-"""Of the sessions or the commands in one message."""
+"""How many sessions or commands one message names at most."""
 
 
 class Report:
@@ -142,7 +142,7 @@ class Report:
         """A new session, since the likely one may have recorded another resource by now."""
         resource = finding.resource or ""
         digest = sha256(json.dumps([finding.plug, resource]).encode()).hexdigest()
-        session_id = f"{self._scope_prefix()}unrecorded-{digest[:12]}"
+        session_id = session_in_scope(self._url, f"unrecorded-{digest[:12]}")
         record = [*option("--plug", finding.plug), "--value", pattern.filled_with(resource)]
         setup = [*option("--session", session_id), "-f", str(self._file)]
         return (
@@ -150,11 +150,6 @@ class Report:
             + " && "
             + command_line(["teardown"], [], [*setup, *self._flags], folder=Path.cwd())
         )
-
-    def _scope_prefix(self) -> str:
-        """At a scope's URL, a session's id must begin with the scope."""
-        scope = re.search(r"/scopes/([^/]+)/*$", self._url)
-        return f"{scope[1]}/" if scope else ""
 
 
 def _cell(text: str | None) -> str:

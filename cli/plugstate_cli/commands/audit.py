@@ -40,7 +40,5 @@ def audit(target: Target, file: Path, only: str | None, as_json: bool, debug: bo
       plugstate audit --only db --json
     """
     from plugstate_cli.audit import auditing
-    from plugstate_cli.operations.loading import loaded_plugs
 
-    with loaded_plugs(file, debug=debug) as (entries, _):
-        sys.exit(auditing.audit(target, entries, file, only=only, as_json=as_json))
+    sys.exit(auditing.audit(target, file, only=only, as_json=as_json, debug=debug))

@@ -9,6 +9,7 @@ import click
 
 from plugstate.errors import PlugstateError
 from plugstate_cli.commands import options
+from plugstate_cli.location import split_scope
 from plugstate_cli.operations.paging import pages
 from plugstate_cli.output.phrases import count
 from plugstate_cli.output.table import show_table
@@ -90,8 +91,8 @@ def rewrap(target: Target) -> None:
 
 
 def _refuse_scope(target: Target) -> None:
-    stack, scopes, _ = target.url.rpartition("/scopes/")
-    if scopes:
+    stack, scope = split_scope(target.url)
+    if scope:
         raise PlugstateError(
             f"Give --url {stack}, and use credentials for the whole stack. Its keys are shared by "
             "all scopes, so a scope's URL does not serve them."

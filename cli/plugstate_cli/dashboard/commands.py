@@ -1,11 +1,10 @@
 """The commands that the pages offer. Each names the API that the dashboard reads."""
 
-import re
 from collections.abc import Sequence
 from typing import Protocol
 
 from plugstate._commands import command_line, option
-from plugstate_cli.location import project_folder
+from plugstate_cli.location import project_folder, session_in_scope
 from plugstate_cli.output import phrases
 
 
@@ -21,8 +20,8 @@ class Commands:
         """The folder of the sessions' blaise.yml, if it is known."""
 
     def first_run(self) -> str:
-        scope = re.search(r"^--url \S+/scopes/([^/]+)/?$", " ".join(self._flags))
-        return self._with_plugs("run", ["--session", f"{scope[1]}/demo" if scope else "demo"])
+        url = self._flags[1] if "--url" in self._flags else ""
+        return self._with_plugs("run", ["--session", session_in_scope(url, "demo")])
 
     def teardown(self, session_id: str, *more: str, only: str | None = None) -> str:
         which = [*option("--session", session_id), *(option("--only", only) if only else [])]

@@ -1,6 +1,5 @@
 """The stack that is being verified, and the sessions that the checks may use on it."""
 
-import re
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from plugstate._client.http import HttpTransport
 from plugstate._client.transport import DEFAULT_ATTEMPTS, Response, is_loopback
 from plugstate._contract.wire.base import Kind
 from plugstate._contract.wire.sessions import SessionView
+from plugstate_cli.location import session_in_scope, split_scope
 
 PLUG = "plugstate/verify"
 
@@ -39,11 +39,8 @@ class Probe:
     def __init__(self, url: str) -> None:
         self.url = url = url.rstrip("/")
         self.iam = IamClient(url)
-        scoped = re.fullmatch(r"(.+)/scopes/([^/]+)", url)
-        self.stack_url = scoped[1] if scoped else url
-        self.scope = scoped[2] if scoped else None
-        prefix = f"{self.scope}/" if self.scope else ""
-        name = f"{prefix}plugstate-verify-{secrets.token_hex(6)}"
+        self.stack_url, self.scope = split_scope(url)
+        name = session_in_scope(url, f"plugstate-verify-{secrets.token_hex(6)}")
         self.session = f"{name}-a"
         self.other_session = f"{name}-b"
         self.to_clean_up: set[str] = set()

@@ -7,7 +7,7 @@ counts as listed only if every list has it, and as gone only if no list has it.
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from plugstate._audit.values import ValuePattern, has_string_or_integer, possible_ids
 from plugstate._config.entries import CheckedEntry
@@ -62,13 +62,22 @@ class PlugEvidence:
         return bool(self.creating_in or self.unreadable_in) or self.stores_other_ids
 
 
+class _UnmatchedRecord(NamedTuple):
+    """A record that holds no listed id."""
+
+    id: str
+    """The entry's id, or its `moved_from` if no run has moved the record yet."""
+    hashes: frozenset[int]
+    """Of its strings, keys and integers, so that no value is kept."""
+
+
 @dataclass
 class _EntryEvidence:
     entry: CheckedEntry
     always_listed: set[str]
     ever_listed: set[str]
-    unmatched: dict[str, frozenset[int]] = field(default_factory=dict)
-    """By session, a record that holds no listed id. Its strings are kept only as hashes."""
+    unmatched: dict[str, _UnmatchedRecord] = field(default_factory=dict)
+    """By session."""
 
 
 class Comparison:
@@ -103,7 +112,7 @@ class Comparison:
                 evidence.unmatched = {
                     session_id: held
                     for session_id, held in evidence.unmatched.items()
-                    if held.isdisjoint(hashes)
+                    if held.hashes.isdisjoint(hashes)
                 }
 
     def add_session(self, session_id: str, listing: Listing) -> None:
@@ -160,8 +169,8 @@ class Comparison:
                 named[name.plug].add(id)
                 yield Finding("undecided" if plug.is_undecided else "unrecorded", *name, id)
             if not plug.stores_other_ids:
-                for session_id in sorted(evidence.unmatched):
-                    yield Finding("missing", *name, session_id=session_id)
+                for session_id, record in sorted(evidence.unmatched.items()):
+                    yield Finding("missing", record.id, name.plug, session_id=session_id)
 
     def _unmatched_resources(self, name: RecordName) -> set[str]:
         return self._entries[name].always_listed - self.plugs[name.plug].recorded
@@ -182,7 +191,7 @@ class Comparison:
             self.plugs[name].creating_in[session_id] = run.run_id
 
     def _plugs_yet_to_store(self, records: Sequence[Record]) -> Iterable[str]:
-        """Those that may be in a create outside `creating()`, which leaves no marker."""
+        """The plugs that may be creating outside `creating()`, which leaves no marker."""
         if records and not any(record.plug in self._entries_by_plug for record in records):
             return ()  # The session belongs to another blaise.yml.
         stored = Counter(each.plug for each in records if has_string_or_integer(each.value))
@@ -200,8 +209,8 @@ def _note_ids(plug: PlugEvidence, record: Record) -> None:
 
 def _unmatched_record(
     evidence: _EntryEvidence, listing: Listing, records: Sequence[Record]
-) -> frozenset[int] | None:
-    """The hashes of what the entry's record holds, if it should hold a listed id and does not."""
+) -> _UnmatchedRecord | None:
+    """The entry's record, if it should hold a listed id and does not."""
     entry = evidence.entry
     by_id = {record.id: record for record in records if record.plug == entry.plug.name}
     record = next((by_id[id] for id in (entry.id, entry.moved_from) if id in by_id), None)
@@ -213,7 +222,7 @@ def _unmatched_record(
         and _has_inputs_of(entry, name, listing)
         and not _is_being_changed(name, listing)
     ):
-        return frozenset(map(hash, possible_ids(record.value)))
+        return _UnmatchedRecord(record.id, frozenset(map(hash, possible_ids(record.value))))
     return None
 
 
@@ -222,7 +231,7 @@ def _has_inputs_of(entry: CheckedEntry, name: RecordName, listing: Listing) -> b
     stored = next((each.digests for each in listing.inputs if (each.id, each.plug) == name), {})
     if not stored:
         return not entry.digests.by_name
-    lost_an_input = not stored.keys() <= entry.digests.by_name.keys()
+    lost_an_input = not stored.keys() <= entry.digests.by_name.keys() | entry.digests.secret
     return not lost_an_input and not entry.digests.changed_since(stored)
 
 
