@@ -55,7 +55,8 @@ class MinistackService(Service):
         self._streams = boto3.client("dynamodbstreams", endpoint_url=url)
         declared = template.resources("AWS::DynamoDB::Table")["Table"]
         kept = ("AttributeDefinitions", "KeySchema", "GlobalSecondaryIndexes", "BillingMode")
-        table = dynamodb.create_table(
+        # Not with the service's short timeouts: ministack loads its DynamoDB at the first call.
+        table = boto3.client("dynamodb", endpoint_url=url).create_table(
             TableName=f"plugstate-{uuid.uuid4()}",
             StreamSpecification={"StreamEnabled": True, **declared["StreamSpecification"]},
             **{name: declared[name] for name in kept},
