@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from plugstate._client.transport import Response, Transport
 
-# A stack takes 100 calls a second of each procedure by default, and real runs need their share.
+# A stack takes 100 calls a second by default, and real runs need their share.
 _CALLS_PER_SECOND = 50
 
 

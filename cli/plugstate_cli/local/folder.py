@@ -63,7 +63,7 @@ class DataFolder:
 
     @contextmanager
     def share(self) -> Iterator[str | None]:
-        """Yield the URL of the server that holds the folder. If None, none can until the end."""
+        """Yield the URL of the server that holds the folder, or None and keep servers out."""
         with self._opened(self._lock) as lock:
             for _ in self._attempts(_REQUEST_WAITS_SECONDS):
                 if not _try_lock(lock, fcntl.LOCK_SH):

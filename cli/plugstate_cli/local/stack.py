@@ -70,7 +70,7 @@ class Stack:
                     return
 
     def sweep_what_waits(self) -> None:
-        """Finish the sweeps of processes that were killed. One on SQLite leaves no event."""
+        """Finish the sweeps of killed processes. The SQLite stack queues no event for them."""
         self.settle()
         if SqliteTable(self.database).scan("deleting", None, 1).items:
             self.invoke("SweepSchedule", {})

@@ -98,7 +98,7 @@ class Checkouts:
                     report_new_results()
 
     def _working_folder_in(self, worktree: Path, file: Path) -> Path:
-        """As for this command: beside the file, or else at the same path in the checkout."""
+        """The worktree's counterpart of this command's working folder, or the file's folder."""
         root = self._repository.root
         if self._is_beside_file or not self._working_folder.is_relative_to(root):
             return file.parent

@@ -24,7 +24,7 @@ def reap(
     checkouts: Checkouts | None,
     confirm: Callable[[int], None] | None,
 ) -> None:
-    """Without `confirm`, this is a dry run. It is given the number of sessions, and may raise."""
+    """`confirm` gets the number of sessions, and may raise. Without it, this is a dry run."""
     with tallied("session") as tally:
         plan = _Plan(reaper, checkouts, tally)
         plan.make(labels, idle_since)

@@ -24,14 +24,14 @@ class Due(NamedTuple):
 
     session_id: str
     last_run_at: datetime
-    """As it was listed, and by the service's clock. After a later run, it is left alone."""
+    """From the list, by the service's clock. A session that has run since is left alone."""
 
 
 class Result(NamedTuple):
     word: Literal["to be torn down", "torn down", "left alone", "skipped", "failed"]
     why: str = ""
     origin: Origin | None = None
-    """That of the session's last run, where its own commit might get past the obstacle."""
+    """The origin of the session's last run. Set if a teardown from that commit might succeed."""
 
 
 IS_BUSY = Result("left alone", "it is busy with another run")

@@ -167,8 +167,8 @@ def _show_set_aside(view: SessionView, flags: Sequence[str]) -> None:
 
 def _show_runs(view: SessionView) -> None:
     # Imports and other maintenance that went well would push the runs that matter out of sight.
-    telling = [run for run in view.runs if (run.kind, run.outcome) != ("maintenance", "succeeded")]
-    runs = (telling or view.runs)[:_RUNS_SHOWN]
+    notable = [run for run in view.runs if (run.kind, run.outcome) != ("maintenance", "succeeded")]
+    runs = (notable or view.runs)[:_RUNS_SHOWN]
     is_part = view.run_count > len(runs)
     show(f"\nRuns ({len(runs)} of {view.run_count:,})" if is_part else "\nRuns")
     headers = ["RUN", "KIND", "STARTED", "OUTCOME", "WHY", "COMMIT", "FILE", "STARTED BY"]

@@ -128,7 +128,7 @@ def _become_command(channel: Channel, job: dict[str, Any]) -> NoReturn:
         except OSError as error:
             if error.errno != errno.ENOEXEC:
                 raise
-        # A script with no `#!` channel, which a shell would run itself.
+        # A script with no `#!` line, which a shell would run itself.
         os.execve("/bin/sh", ["sh", "-c", 'exec "$0" "$@"', *command], job["env"])
     except (OSError, ValueError) as error:
         status = 127 if isinstance(error, FileNotFoundError) else 126

@@ -10,7 +10,7 @@ import { ActivePlug, type HookRequest } from "./hooks.js";
 import { type ListRequest, listIds } from "./listing.js";
 import type { Peer } from "./peer.js";
 
-/** What differs between the two. `key` is the runner's name for a plug. */
+/** What differs between the Node child and a test's process. `key` names a plug to the runner. */
 export interface Host {
   find(key: string): AnyPlug | Promise<AnyPlug>;
   aroundHook<T>(request: HookRequest, plug: ActivePlug, callHook: () => Promise<T>): Promise<T>;

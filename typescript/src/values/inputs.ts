@@ -67,7 +67,7 @@ function explain(issue: Issue, given: Json, secretInputs: readonly string[]): st
   return `${path.join(".") || "with"}: ${problem}${needsQuotes ? ". Put it in quotes" : ""}`;
 }
 
-/** It also says yes if the schema's fields cannot be seen. */
+/** Whether the schema takes an input of this name. True if its fields cannot be seen. */
 function* takesInput(schema: StandardSchemaV1, inputs: Json, name: string): Steps<boolean> {
   const described = toJsonSchema(schema);
   const fields = fieldNames(Object.keys(described).length ? described : schema);

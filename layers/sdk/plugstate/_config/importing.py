@@ -16,7 +16,7 @@ from plugstate._plugs.redaction import Redactor
 from plugstate.errors import RunFailed
 
 _ISOLATING_INSTALLERS = {"uv-receipt.toml": "uv tool", "pipx_metadata.json": "pipx"}
-"""By the file that each leaves in the environment that it makes."""
+"""Each installer's name, by the file that it leaves in the environments that it makes."""
 
 _importing = threading.RLock()
 _on_path: list[Folder] = []

@@ -35,7 +35,8 @@ def check_filled_in(inputs: object, check: Callable[[object], _T]) -> _T:
             redactor = Redactor(placeholder=repr(variable))
             redactor.hide(variable.text)
             hidden = redactor.redact(shown)
-            # A refusal that stays the same without the text has the same word only by chance.
+            # Hide the text only if the refusal really quotes it. If the refusal is the same without
+            # the variable, the text merely equals one of the refusal's own words.
             if hidden != shown and _refusal(check, inputs, without=variable) != refusal:
                 shown = hidden
             if failure.__cause__ and not redactor.safe_cause(failure.__cause__):

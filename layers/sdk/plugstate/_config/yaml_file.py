@@ -79,7 +79,10 @@ def parse(content: bytes, environ: Mapping[str, str]) -> object:
 
 
 def point_at_no_break_space(content: bytes) -> str:
-    """A hint for any refusal. Text from a web page has them, and the error names another line."""
+    """A sentence to add to a refusal, if a no-break space stands where YAML needs a space.
+
+    Text copied from a web page often has them, and YAML's own error names another line.
+    """
     if not (found := _NO_BREAK_SPACE_AS_SYNTAX.search(content)):
         return ""
     line = content.count(b"\n", 0, found.end()) + 1

@@ -22,8 +22,9 @@ class Content(NamedTuple):
         return self._replace(value=value, inputs=to_json(inputs) if inputs else None)
 
     def enters_history(self, new: "Content", why: Why) -> bool:
-        """An unchanged value does not, so that a resent write cannot push earlier values out.
+        """Whether this content goes to the history when `new` replaces it.
 
-        Under changed inputs, an equal value names another resource: the same id in another region.
+        An unchanged value does not, so that a resent write cannot push earlier values out. But
+        under changed inputs, an equal value names another resource: the same id in another region.
         """
         return self != new if sets_aside(why) else self.value != new.value

@@ -66,7 +66,7 @@ class AsyncPersisted(ABC, Generic[_T]):
     @property
     @abstractmethod
     def exists(self) -> bool:
-        """Tells no record from a stored `null`."""
+        """Whether there is a record. `value` is None both without one and for a stored `null`."""
 
     @property
     @abstractmethod

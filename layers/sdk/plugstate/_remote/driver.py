@@ -72,7 +72,7 @@ class HookDriver:
         self._requests.put(partial(self._serve, work, answer, refuse))
 
     def call_next(self) -> None:
-        """For `submit`'s work."""
+        """Run the plugs after this one. Call it only from work that was given to `submit`."""
         hook = self._hook
         if not (hook and hook.call_next):
             raise run_is_over()
@@ -85,7 +85,7 @@ class HookDriver:
             raise
 
     def begin_create(self, persisted: Persisted[Any], number: int, within: int | None) -> None:
-        """For `submit`'s work. `creates` has the rest."""
+        """Enter a `creating()` block, from work that was given to `submit`. `creates` ends it."""
         self._refuse_if_stopped()
         self.creates.begin(persisted, number, within)
 
@@ -101,7 +101,7 @@ class HookDriver:
                 self._requests.serve_next()
             except BaseException as stop:
                 if self.creates and not self._stopper.requested:
-                    # A KeyboardInterrupt, which no shield has held back. It too waits for a create.
+                    # A KeyboardInterrupt bypasses the shields, so delay it here during a create.
                     self._stopper.request(stop)
                 else:
                     self._pass_on(hook, stop)

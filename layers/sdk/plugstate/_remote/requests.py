@@ -20,7 +20,7 @@ class RequestQueue:
         self._run_thread_serves = False
         self._helper_serves = False
         self._taken = 0
-        """1 while the first waiting request is the run's thread's, and the helper must skip it."""
+        """1 while the run's thread serves the first waiting request, so the helper skips it."""
 
     def put(self, request: Callable[[], None]) -> None:
         self._waiting.append(request)

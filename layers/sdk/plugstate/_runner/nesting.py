@@ -29,7 +29,7 @@ class NestedHooks:
     run: HeldRun
     stopper: Stopper
     on_failure: Callable[[RunFailed], None] | None
-    """With it, a plug's failure goes here and not to the hooks around it."""
+    """Under `--keep-going`, it takes a plug's failure, which the outer hooks then never see."""
 
     def call_from(self, index: int) -> None:
         """Call this plug's hook, which calls the later ones. After the last comes the agent."""
@@ -63,7 +63,8 @@ class NestedHooks:
         with self.stopper.lifted():
             self._confirm_teardown()
             yield
-            if index + 1 < len(self.plugs):  # After the last plug, no time has passed.
+            # The run may have been lost while later plugs ran. The last plug has none after it.
+            if index + 1 < len(self.plugs):
                 self._confirm_teardown()
 
     def _confirm_teardown(self) -> None:

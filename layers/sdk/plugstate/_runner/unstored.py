@@ -1,7 +1,9 @@
 """Values that were given to `set` and are not stored yet. Each is saved if its write may not land.
 
-That happens when the write fails, at the first request to stop, since a kill may follow, and at the
-end of the run, in case an error cut the saving short too.
+A value is saved at three moments:
+- when its write fails;
+- at the first request to stop, since a kill may follow;
+- at the end of the run, in case an error interrupted an earlier attempt to save it.
 """
 
 import threading

@@ -99,7 +99,7 @@ def _run_info(run: Run | PastRun, stored: SessionContents) -> RunInfo:
         expires_at=as_datetime(run.expires_ms),
         ended_at=as_datetime(past.ended_ms) if past else None,
         outcome=past.outcome if past else None,
-        # A copy with every field set, so that the reply has those that are null.
+        # Replies leave out unset fields. This copy sets them all, so null ones are sent too.
         failure=Failure(**dict(past.failure)) if past and past.failure else None,
         started_by=source.started_by,
         origin=source.origin,

@@ -19,7 +19,7 @@ from plugstate_service.storage.directory import SessionDetails
 _MAX_SCANS = 4
 _BATCH = 50
 # A full page of the longest labels would not fit a Lambda reply.
-_MAX_LABEL_BYTES = 3_000_000
+_LABEL_BYTES_PER_PAGE = 3_000_000
 
 
 def list_sessions(env: Environment, caller: IamCaller, request: ListSessionsRequest) -> SessionPage:
@@ -36,7 +36,7 @@ def list_sessions(env: Environment, caller: IamCaller, request: ListSessionsRequ
         for session in _summaries(env, candidates, now):
             if not _matches(session, request):
                 continue
-            if len(found) == request.limit or label_bytes > _MAX_LABEL_BYTES:
+            if len(found) == request.limit or label_bytes > _LABEL_BYTES_PER_PAGE:
                 cursor = env.directory.cursor_after(found[-1].session_id)
                 return SessionPage(sessions=found, cursor=cursor)
             found.append(session)

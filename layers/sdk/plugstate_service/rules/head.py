@@ -119,7 +119,7 @@ class Change:
     delete: Sequence[RecordName] = ()
     ended: PastRun | None = None
     source: RunSource | None = None
-    """Of `head.run`, when this change starts it."""
+    """Who started `head.run`. Set only by the change that starts it."""
     labels: Mapping[str, str] | None = None
     holder: TokenClaims | None = None
     """The run that makes the change, which must still hold the session when it lands."""

@@ -107,7 +107,7 @@ class Store:
         return {version.name for version in map(items.read_version, stored) if version}
 
     def places_in_use(self, session_id: str, now: int) -> list[Place]:
-        """Taken from the items, as `keys.status` counts them: a restored head may lack some."""
+        """Read from the items, as `keys.status` does, since a restored head may lack some."""
         stored = self._table.query(session_id, before=items.END)
         sort_keys = [item["sk"]["S"] for item in stored if not items.has_expired(item, now)]
         return [place for place in map(items.read_place, sort_keys) if place]

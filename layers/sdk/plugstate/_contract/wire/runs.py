@@ -31,7 +31,7 @@ class StartRequest(SessionRequest):
         default=None, description="Replace the session's labels. Without it, they stay."
     )
     runner_id: Id | None = Field(
-        default=None, description="TokenClaims the run at once, as a heartbeat would."
+        default=None, description="Claims the run at once, as a heartbeat would."
     )
     if_idle_since: AwareDatetime | None = Field(
         default=None, description="Refuse with `not_idle` if a session run ended after this time."

@@ -16,7 +16,7 @@ class _Nothing(enum.Enum):
 
 
 NOTHING: Final = _Nothing.NOTHING
-"""Could not be written. It is not None, which is JSON's null."""
+"""Stands for a part that could not be written. None cannot, since it is JSON's null."""
 
 Written = JsonValue | _Nothing
 
