@@ -12,6 +12,7 @@ from plugstate._commands import command_line, option
 from plugstate.errors import name_plug
 from plugstate_cli.audit.gathering import Evidence
 from plugstate_cli.location import session_in_scope
+from plugstate_cli.operations.naming import name_of
 from plugstate_cli.output.phrases import cancel_command, count, orphans_command
 from plugstate_cli.output.table import show_table
 from plugstate_cli.output.terminal import say, show_json_text, trace, warn
@@ -136,7 +137,8 @@ class Report:
 
     def _forgetting(self, finding: Finding) -> str:
         session_id = finding.session_id or ""
-        return orphans_command("forget", session_id, finding.id, finding.plug, self._flags)
+        record = self._evidence.comparison.missing_record(name_of(finding), session_id)
+        return orphans_command("forget", session_id, *record, self._flags)
 
     def _removal(self, finding: Finding, pattern: ValuePattern) -> str:
         """A new session, since the likely one may have recorded another resource by now."""

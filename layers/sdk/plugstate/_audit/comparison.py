@@ -169,8 +169,12 @@ class Comparison:
                 named[name.plug].add(id)
                 yield Finding("undecided" if plug.is_undecided else "unrecorded", *name, id)
             if not plug.stores_other_ids:
-                for session_id, record in sorted(evidence.unmatched.items()):
-                    yield Finding("missing", record.id, name.plug, session_id=session_id)
+                for session_id in sorted(evidence.unmatched):
+                    yield Finding("missing", *name, session_id=session_id)
+
+    def missing_record(self, entry: RecordName, session_id: str) -> RecordName:
+        """The name that the record of a `missing` finding has in its session."""
+        return entry._replace(id=self._entries[entry].unmatched[session_id].id)
 
     def _unmatched_resources(self, name: RecordName) -> set[str]:
         return self._entries[name].always_listed - self.plugs[name.plug].recorded
