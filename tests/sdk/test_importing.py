@@ -101,6 +101,8 @@ def test_a_plug_that_was_broken_and_is_fixed_is_read_again(tmp_path):
     assert read(checkout(tmp_path / "a")) == "a a"
 
 
+# Earlier tests of this process may have left threads.
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded:DeprecationWarning")
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_a_pool_can_call_the_plugs_functions(tmp_path, method):
     with open_setup(checkout(tmp_path / "a"), embedded=True) as [entry]:
