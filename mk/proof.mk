@@ -13,7 +13,7 @@ test-slow: $(MINISTACK_ENV)/installed
 # Another file adds its own long run with a line `soak: TARGET`.
 soak: soak-records
 
-# Each service's Powertools logger leaves a filter on pytest's log handlers, which slows a long run.
+# Without its logging plugin, pytest does not keep every log record of a long run in memory.
 soak-records: $(INSTALLED)
 	SOAK_STEPS=$(STEPS) SOAK_SEED=$(SEED) $(BIN)/pytest -q -s -p no:logging tests/proof/soak.py
 
