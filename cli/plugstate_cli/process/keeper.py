@@ -38,7 +38,6 @@ class _Keeper:
         for number in [*job["watched"], signal.SIGCHLD]:
             signal.signal(number, lambda *_: None)
         self._command = os.fork() or _become_command(channel, job)
-        channel.send("started", self._command)
         for number in signal.sigpending() & set(job["watched"]):
             os.kill(self._command, number)  # It was for the whole job, before COMMAND was in it.
         signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
@@ -120,6 +119,8 @@ def _adopt_orphans() -> None:
 def _become_command(channel: Channel, job: dict[str, Any]) -> NoReturn:
     command, status = job["command"], 126
     try:
+        # Sent from here, so that the runner has it even if the keeper dies right after the fork.
+        channel.send("started", os.getpid())
         for number in CATCHABLE:
             signal.signal(number, signal.SIG_IGN if number in job["ignored"] else signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_SETMASK, job["blocked"])
