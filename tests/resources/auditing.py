@@ -64,10 +64,12 @@ class Auditor:
     def _audit(self):
         world, self.slept = self._world, 0.0
         world.project.save()
+        keeps_state = any(line.version != "stateless" for line in world.project.lines)
+        summary = "audited the stack" if keeps_state else "nothing was audited"
         done = world.operator.invoke("audit", "--json", "-f", str(world.project.file))
         findings, self._said = list(map(json.loads, done.stdout.splitlines())), done.stderr
         world.note(f"audit after {self.slept} s: {findings}")
-        assert "audited the stack" in done.stderr, done.stderr
+        assert summary in done.stderr, done.stderr
         assert "This entry is not judged" not in done.stderr, done.stderr
         assert (done.exit_code == 1) == any(each["state"] != "undecided" for each in findings)
         return findings
