@@ -8,7 +8,6 @@ Reports: started PID, failed REASON, heard NUMBER, suspended NUMBER, resumed, en
 import marshal
 import os
 import select
-from typing import Any
 
 
 class Channel:
@@ -17,7 +16,7 @@ class Channel:
     def __init__(self, incoming: int, outgoing: int) -> None:
         self._incoming, self._outgoing = incoming, outgoing
 
-    def send(self, word: str, value: Any = None) -> None:
+    def send(self, word: str, value: int | str | dict[str, object] | None = None) -> None:
         body = marshal.dumps((word, value))
         data = len(body).to_bytes(4) + body
         try:
@@ -26,7 +25,7 @@ class Channel:
         except BrokenPipeError:
             pass  # The next `receive` returns "gone".
 
-    def receive(self, seconds: float | None, wake: int | None = None) -> tuple[str, Any]:
+    def receive(self, seconds: float | None, wake: int | None = None) -> tuple[str, object]:
         """The word is "" after `seconds` or if `wake` has input, and "gone" if the pipe closed."""
         waiting = select.poll()
         for descriptor in {self._incoming, wake or self._incoming}:

@@ -65,16 +65,16 @@ class _Child:
         self._pid: int | None = None
         self._code: int | None = None
         self._suspended_by: int | None = None
-        job = {
-            "command": [os.fsencode(word) for word in command],
-            "env": {os.fsencode(name): os.fsencode(value) for name, value in env.items()},
-            "watched": [int(number) for number in {*signals.FATAL, signal.SIGTSTP}],
-            "ignored": [int(number) for number in signals.IGNORED_BY_CALLER],
-            "blocked": [int(number) for number in signals.BLOCKED_BY_CALLER],
-            "path": [str(folder) for folder in sys.path],
-        }
+        job = keeper.Job(
+            command=[os.fsencode(word) for word in command],
+            env={os.fsencode(name): os.fsencode(value) for name, value in env.items()},
+            watched=[int(number) for number in {*signals.FATAL, signal.SIGTSTP}],
+            ignored=[int(number) for number in signals.IGNORED_BY_CALLER],
+            blocked=[int(number) for number in signals.BLOCKED_BY_CALLER],
+            path=[str(folder) for folder in sys.path],
+        )
         self._channel = _start_keeper(stdout, on_exit)
-        self._channel.send("start", job)
+        self._channel.send("start", vars(job))
 
     def wait(self, check: Callable[[], None]) -> int:
         """Return the exit code, or minus the signal that ended COMMAND."""
@@ -139,19 +139,21 @@ class _Child:
 
     def _listen(self, seconds: float | None) -> str:
         report, value = self._channel.receive(seconds)
-        match report:
-            case "started":
-                self._pid = value
-            case "failed":
-                say(f'error: cannot run "{self._name}": {value}.')
-            case "heard":
-                self._keepers_signals.add(value)
-            case "suspended" | "resumed":
-                self._suspended_by = value
-            case "ended":
-                self._code, self._suspended_by = value, None
-            case "survived":
-                warn(f"COMMAND started process {value}, which could not be stopped. Stop it.")
+        match report, value:
+            case "started", int(pid):
+                self._pid = pid
+            case "failed", reason:
+                say(f'error: cannot run "{self._name}": {reason}.')
+            case "heard", int(number):
+                self._keepers_signals.add(number)
+            case "suspended", int(number):
+                self._suspended_by = number
+            case "resumed", _:
+                self._suspended_by = None
+            case "ended", int(code):
+                self._code, self._suspended_by = code, None
+            case "survived", pid:
+                warn(f"COMMAND started process {pid}, which could not be stopped. Stop it.")
         return report
 
     def _kill_without_keeper(self) -> int:

@@ -4,7 +4,8 @@ It exists because the runner cannot know two things by itself:
 - Which processes are COMMAND's. They are the keeper's descendants, and a hook's are not.
 - Whether a signal came to the runner alone. One for the whole job, as Ctrl-C is, comes here too.
 
-Every run with a COMMAND waits for it to start, so it runs without site-packages.
+Every run with a COMMAND waits for it to start, so it runs without site-packages, and imports
+as little as it can.
 """
 
 import errno
@@ -13,7 +14,7 @@ import signal
 import sys
 import time
 from contextlib import suppress
-from typing import Any, NoReturn
+from types import SimpleNamespace
 
 from plugstate_cli.process.channel import Channel
 
@@ -23,39 +24,56 @@ _PR_SET_CHILD_SUBREAPER = 36
 CATCHABLE = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
 
 
+class Job(SimpleNamespace):
+    """What the runner asks for. Its fields travel as a dict."""
+
+    command: list[bytes]
+    env: dict[bytes, bytes]
+    watched: list[int]
+    """The signals that the keeper reports."""
+    ignored: list[int]
+    blocked: list[int]
+    """With `ignored`, how the runner's caller had set the signals. COMMAND starts that way too."""
+    path: list[str]
+    """The runner's `sys.path`, where psutil is."""
+
+
 class _Keeper:
     """It starts with every signal blocked, so that none is lost before it listens."""
 
-    def __init__(self, channel: Channel, job: dict[str, Any]) -> None:
+    def __init__(self, channel: Channel, job: Job) -> None:
         self._channel = channel
         self._runner = os.getppid()
         self._suspended = self._ended = False
-        sys.path += job["path"]  # Where psutil is.
+        sys.path += job.path
         _adopt_orphans()
         self._signals, wakeup = os.pipe()
         os.set_blocking(self._signals, False)
         os.set_blocking(wakeup, False)
-        for number in [*job["watched"], signal.SIGCHLD]:
+        for number in [*job.watched, signal.SIGCHLD]:
             signal.signal(number, lambda *_: None)
-        self._command = os.fork() or _become_command(channel, job)
-        for number in signal.sigpending() & set(job["watched"]):
+        self._command = os.fork()
+        if self._command == 0:
+            _become_command(channel, job)
+        for number in signal.sigpending() & set(job.watched):
             os.kill(self._command, number)  # It was for the whole job, before COMMAND was in it.
         signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
         signal.pthread_sigmask(signal.SIG_SETMASK, [])
 
     def serve(self) -> None:
         while True:
-            order, number = self._channel.receive(None, self._signals)
+            order = self._channel.receive(None, self._signals)
             self._report_signals()
             self._reap()
-            if order == "signal" and not self._ended:
-                self._pass_on(number)
-            elif order == "ping":
-                self._channel.send("pong")
-            elif order in ("stop", "gone"):
-                return self._stop_all()
-            elif order == "leave":
-                return None
+            match order:
+                case "signal", int(number) if not self._ended:
+                    self._pass_on(number)
+                case "ping", _:
+                    self._channel.send("pong")
+                case "stop" | "gone", _:
+                    return self._stop_all()
+                case "leave", _:
+                    return None
 
     def _pass_on(self, number: int) -> None:
         with suppress(PermissionError):  # It has become another user, as under sudo.
@@ -116,21 +134,22 @@ def _adopt_orphans() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
-def _become_command(channel: Channel, job: dict[str, Any]) -> NoReturn:
-    command, status = job["command"], 126
+def _become_command(channel: Channel, job: Job) -> None:
+    """Runs in the forked child, and never returns."""
+    command, status = job.command, 126
     try:
         # Sent from here, so that the runner has it even if the keeper dies right after the fork.
         channel.send("started", os.getpid())
         for number in CATCHABLE:
-            signal.signal(number, signal.SIG_IGN if number in job["ignored"] else signal.SIG_DFL)
-        signal.pthread_sigmask(signal.SIG_SETMASK, job["blocked"])
+            signal.signal(number, signal.SIG_IGN if number in job.ignored else signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, job.blocked)
         try:
-            os.execvpe(command[0], command, job["env"])
+            os.execvpe(command[0], command, job.env)
         except OSError as error:
             if error.errno != errno.ENOEXEC:
                 raise
         # A script with no `#!` line, which a shell would run itself.
-        os.execve("/bin/sh", ["sh", "-c", 'exec "$0" "$@"', *command], job["env"])
+        os.execve("/bin/sh", [b"sh", b"-c", b'exec "$0" "$@"', *command], job.env)
     except (OSError, ValueError) as error:
         status = 127 if isinstance(error, FileNotFoundError) else 126
         channel.send("failed", getattr(error, "strerror", str(error)))
@@ -138,11 +157,11 @@ def _become_command(channel: Channel, job: dict[str, Any]) -> NoReturn:
         os._exit(status)
 
 
-def main(incoming: int, outgoing: int) -> NoReturn:
+def main(incoming: int, outgoing: int) -> None:
     os.set_inheritable(incoming, False)
     os.set_inheritable(outgoing, False)
     channel = Channel(incoming, outgoing)
-    order, job = channel.receive(None)
-    if order == "start":
-        _Keeper(channel, job).serve()
+    match channel.receive(None):
+        case "start", dict(fields):
+            _Keeper(channel, Job(**fields)).serve()
     os._exit(0)  # The runner is waiting, and there is nothing to clean up.
