@@ -57,6 +57,25 @@ def test_help_imports_neither_boto3_nor_moto(arguments):
     assert not modules & AWS
 
 
+def test_a_run_imports_nothing_that_only_the_operators_commands_use(tmp_path):
+    (tmp_path / "blaise.yml").write_text("setup: []")
+    modules = imported_by(f"""
+        from plugstate_cli.commands.group import plugstate
+
+        arguments = ["run", "--session", "s", "-f", {str(tmp_path / "blaise.yml")!r}]
+        try:
+            plugstate([*arguments, "--data", {str(tmp_path / "data")!r}])
+        except SystemExit as ended:
+            assert ended.code == 0
+    """)
+    assert not modules & {
+        "plugstate._api.preview",
+        "plugstate._contract.wire.keys",
+        "plugstate._contract.wire.sessions",
+        "plugstate_cli.commands.bulk",
+    }
+
+
 def test_a_harness_test_imports_neither_boto3_nor_moto_nor_an_http_client():
     modules = imported_by("""
         from plugstate import Plug

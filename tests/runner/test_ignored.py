@@ -8,7 +8,8 @@ import pytest
 from pydantic import AfterValidator, BaseModel, Field, OnErrorOmit, WrapValidator, model_validator
 
 from plugstate import Plug, RunFailed
-from plugstate._api import Job, preview
+from plugstate._api import Job
+from plugstate._api.preview import preview
 from tests.support.plugs import carry_out, entry
 
 WITH_DISK = {"id": "vm-1", "disk": "disk-1"}

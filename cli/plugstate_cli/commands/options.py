@@ -97,6 +97,7 @@ def _as_utf8(text: str) -> str:
 
 
 def _name(text: str, max_bytes: int) -> str:
+    startup.load_libraries("plugstate._contract.names")
     from plugstate._contract.names import check_name
 
     try:

@@ -4,7 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from plugstate._api import CheckedEntry, Job, Preview, RunOptions, preview
+from plugstate._api import CheckedEntry, Job, RunOptions
+from plugstate._api.preview import Preview, preview
 from plugstate._contract.manifest import RecordName
 from plugstate.errors import WHY, PlugstateError, name_plug
 from plugstate_cli.operations.choosing import Chosen, read_records

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol, TypeVar
 
 from plugstate._contract.manifest import RecordName
-from plugstate._contract.wire.sessions import SessionView, SetAside
+from plugstate._contract.wire.sessions import SessionView
+from plugstate._contract.wire.state import SetAside
 from plugstate.errors import PlugstateError
 from plugstate_cli.output.phrases import command_line
 

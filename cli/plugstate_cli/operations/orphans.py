@@ -8,8 +8,8 @@ from pydantic import JsonValue
 from plugstate._client.run_client import PlugState
 from plugstate._contract.manifest import RecordName
 from plugstate._contract.wire.base import Reason
-from plugstate._contract.wire.sessions import RecordInfo, SessionView, SetAside
-from plugstate._contract.wire.state import InterruptedCreate, Record
+from plugstate._contract.wire.sessions import RecordInfo, SessionView
+from plugstate._contract.wire.state import InterruptedCreate, Record, SetAside
 from plugstate.errors import WHY, ApiError, PlugstateError
 from plugstate_cli.operations.bringing_back import new_forget_run_id
 from plugstate_cli.operations.naming import Wanted, by_name, name_of, set_aside_of

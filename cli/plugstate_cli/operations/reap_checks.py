@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from plugstate._api import Job, Preview
+from plugstate._api import Job
+from plugstate._api.preview import Preview
 from plugstate._contract.wire.runs import Origin
 from plugstate._contract.wire.state import Listing
 from plugstate_cli.operations.naming import by_name, name_of

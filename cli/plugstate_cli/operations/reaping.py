@@ -6,7 +6,8 @@ from datetime import datetime
 from functools import partial
 from typing import Literal, NamedTuple
 
-from plugstate._api import CheckedEntry, Job, RunOptions, carry_out, preview
+from plugstate._api import CheckedEntry, Job, RunOptions, carry_out
+from plugstate._api.preview import preview
 from plugstate._contract.wire.runs import Origin
 from plugstate._contract.wire.state import Listing
 from plugstate.errors import ApiError, RunFailed

@@ -5,15 +5,14 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stdout, suppress
-from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 from plugstate_cli.output.terminal import STDERR, STDOUT, showing_on
 from plugstate_cli.process.child import run_command
 
 
-@dataclass(frozen=True)
-class RealOutput:
+class RealOutput(NamedTuple):
     descriptor: int
 
     def agent(self, command: Sequence[str]) -> Callable[[dict[str, str], Callable[[], None]], int]:

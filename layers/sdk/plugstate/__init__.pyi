@@ -23,12 +23,12 @@ from plugstate._contract.wire.sessions import RunInfo as RunInfo
 from plugstate._contract.wire.sessions import SessionPage as SessionPage
 from plugstate._contract.wire.sessions import SessionSummary as SessionSummary
 from plugstate._contract.wire.sessions import SessionView as SessionView
-from plugstate._contract.wire.sessions import SetAside as SetAside
 from plugstate._contract.wire.state import History as History
 from plugstate._contract.wire.state import InterruptedCreate as InterruptedCreate
 from plugstate._contract.wire.state import Listing as Listing
 from plugstate._contract.wire.state import Orphan as Orphan
 from plugstate._contract.wire.state import Record as Record
+from plugstate._contract.wire.state import SetAside as SetAside
 from plugstate._contract.wire.state import Version as Version
 from plugstate._contract.wire.state import Written as Written
 from plugstate._plugs.context import AsyncContext as AsyncContext

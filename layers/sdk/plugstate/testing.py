@@ -11,8 +11,7 @@ from plugstate._client.memory import Crash, MemorySession
 from plugstate._config.entries import Entry
 from plugstate._contract.manifest import RecordName
 from plugstate._contract.wire.exported import ExportedRecord
-from plugstate._contract.wire.sessions import SetAside
-from plugstate._contract.wire.state import InterruptedCreate, Orphan, Record, Version
+from plugstate._contract.wire.state import InterruptedCreate, Orphan, Record, SetAside, Version
 from plugstate._plugs.plug import Plug
 from plugstate._runner.job import Host, Job, RunAgent, RunOptions, RunResult
 from plugstate._runner.lease import Claim, HeldRun

@@ -1,7 +1,6 @@
 """The one way into the runner, for the command line and for programs that embed it."""
 
 from plugstate._api.origin import origin_of
-from plugstate._api.preview import Preview, preview
 from plugstate._api.service import Service, carry_out
 from plugstate._config.blaise import open_setup
 from plugstate._config.entries import CheckedEntry
@@ -12,12 +11,10 @@ __all__ = [
     "CheckedEntry",
     "Host",
     "Job",
-    "Preview",
     "RunOptions",
     "RunResult",
     "Service",
     "carry_out",
     "open_setup",
     "origin_of",
-    "preview",
 ]

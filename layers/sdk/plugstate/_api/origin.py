@@ -29,4 +29,4 @@ def origin_of(file: Path) -> Origin | None:
         checked = ReportedOrigin(commit=commit, file=prefix + file.name)
     except (OSError, subprocess.SubprocessError, ValueError):
         return None
-    return Origin(commit=checked.commit, file=checked.file)
+    return Origin.model_construct(commit=checked.commit, file=checked.file)

@@ -1,4 +1,7 @@
-"""The client of dispatchers and operators: the procedures behind IAM."""
+"""The client of dispatchers and operators: the procedures behind IAM.
+
+Every run imports this module, so the models that only operators need are imported when used.
+"""
 
 from __future__ import annotations
 
@@ -11,12 +14,13 @@ from plugstate._client.caller import Caller, given
 from plugstate._client.sigv4 import Signer
 from plugstate._client.transport import DEFAULT_ATTEMPTS, DEFAULT_TIMEOUT, Transport
 from plugstate._contract.wire.base import Kind, SessionState
-from plugstate._contract.wire.keys import KeyUsagePage, RewrapPage
 from plugstate._contract.wire.runs import EndedRun, Origin, StartedRun
-from plugstate._contract.wire.sessions import SessionPage, SessionView
 
 if TYPE_CHECKING:
     from botocore.credentials import Credentials
+
+    from plugstate._contract.wire.keys import KeyUsagePage, RewrapPage
+    from plugstate._contract.wire.sessions import SessionPage, SessionView
 
 
 class _Procedures:
@@ -51,7 +55,7 @@ class Runs(_Procedures):
             ifIdleSince=if_idle_since and if_idle_since.isoformat(),
             # Left out unless they are used, since a service before 1.2 refuses them.
             readOnly=read_only or None,
-            origin=origin and Origin.model_validate(origin).model_dump(),
+            origin=origin and dict(origin),
         )
         return self._caller.call("runs.start", StartedRun, fields)
 
@@ -61,6 +65,8 @@ class Runs(_Procedures):
 
 class Sessions(_Procedures):
     def get(self, session_id: str) -> SessionView:
+        from plugstate._contract.wire.sessions import SessionView
+
         return self._caller.call("sessions.get", SessionView, given(sessionId=session_id))
 
     def list(
@@ -73,6 +79,8 @@ class Sessions(_Procedures):
         limit: int | None = None,
         cursor: str | None = None,
     ) -> SessionPage:
+        from plugstate._contract.wire.sessions import SessionPage
+
         fields = given(
             state=state,
             withOrphans=with_orphans,
@@ -86,9 +94,13 @@ class Sessions(_Procedures):
 
 class Keys(_Procedures):
     def status(self, *, cursor: str | None = None) -> KeyUsagePage:
+        from plugstate._contract.wire.keys import KeyUsagePage
+
         return self._caller.call("keys.status", KeyUsagePage, given(cursor=cursor))
 
     def rewrap(self, *, cursor: str | None = None) -> RewrapPage:
+        from plugstate._contract.wire.keys import RewrapPage
+
         return self._caller.call("keys.rewrap", RewrapPage, given(cursor=cursor))
 
 

@@ -22,8 +22,7 @@ from plugstate._contract.replies import describe_history, describe_set_aside, de
 from plugstate._contract.values import encode_value
 from plugstate._contract.wire.base import Kind, SetAsideWhy, Verdict, Why
 from plugstate._contract.wire.runs import EndedRun, Failure, Lease
-from plugstate._contract.wire.sessions import SetAside
-from plugstate._contract.wire.state import History, Listing, Orphan, Written
+from plugstate._contract.wire.state import History, Listing, Orphan, SetAside, Written
 from plugstate.errors import ApiError, PlugstateError, run_finished
 
 

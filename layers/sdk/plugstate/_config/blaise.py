@@ -1,6 +1,5 @@
 """Reading blaise.yml into checked entries. Each refusal names the entry and the cause."""
 
-import difflib
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
@@ -110,6 +109,8 @@ def _check_item(item: object, earlier: list[Any]) -> None:
 def _check_keys(mapping: Mapping[Any, Any], known: tuple[str, ...]) -> None:
     for key in map(str, mapping):
         if key not in known:
+            import difflib  # Only a file with a mistake needs it.
+
             close = difflib.get_close_matches(key.lower(), known, n=1)
             advice = f'Did you mean "{close[0]}"?' if close else f"The keys are {', '.join(known)}."
             raise RunFailed(f'unknown key "{key}". {advice}')

@@ -12,7 +12,6 @@ from plugstate._contract.content import Content
 from plugstate._contract.history import SET_ASIDE_MS, VersionInfo
 from plugstate._contract.manifest import Manifest, RecordName
 from plugstate._contract.times import as_datetime
-from plugstate._contract.wire.sessions import SetAside
 from plugstate._contract.wire.state import (
     ActiveRun,
     History,
@@ -21,6 +20,7 @@ from plugstate._contract.wire.state import (
     Orphan,
     Record,
     RecordInputs,
+    SetAside,
     Version,
 )
 

@@ -3,7 +3,6 @@
 Escapes can be combined in too many ways to list, so this decodes the message instead.
 """
 
-import html
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -97,6 +96,8 @@ def _decode(match: re.Match[str]) -> str:
             case "control":
                 return _CONTROLS.get(escape[-1].lower(), "")
             case "entity":
+                import html  # Only a run that fails needs it.
+
                 return html.unescape(escape)
             case "punycode":
                 return escape[4:].encode().decode("punycode")

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -83,7 +82,7 @@ class EntryRecord(Persisted[Any]):
         # A plug that reads this replaces its resource on purpose. During a teardown, reading it
         # does not stop the value from being set aside.
         if self._writer and not self._tearing_down:
-            self._risk = replace(self._risk, is_taken_over=True)
+            self._risk = self._risk._replace(is_taken_over=True)
         return self._risk.changed_inputs
 
     def set(self, value: Any) -> None:
@@ -162,7 +161,7 @@ class EntryRecord(Persisted[Any]):
         self._tearing_down = access.job.kind == "teardown"
         if self._tearing_down:
             current = self._entry.digests.for_teardown()
-            self._risk = replace(self._risk, current=current, withheld=withheld)
+            self._risk = self._risk._replace(current=current, withheld=withheld)
         if name := self._entry.key:
             self._writer = RecordWriter(self._entry, name, access.run, self._warn)
 

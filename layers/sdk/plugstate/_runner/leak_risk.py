@@ -5,15 +5,13 @@ teardown's plug did not get the whole value. The write that ends such a value se
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 from plugstate._config.inputs import InputDigests
 from plugstate._contract.wire.base import SetAsideWhy
 
 
-@dataclass(frozen=True)
-class LeakRisk:
+class LeakRisk(NamedTuple):
     """Where a method takes `creates`, that says whether the write records a new resource."""
 
     current: InputDigests
@@ -51,4 +49,4 @@ class LeakRisk:
 
     def after_write(self, digests: Mapping[str, str] | None, *, ends_value: bool) -> Self:
         stored = self.stored if digests is None else digests
-        return replace(self, stored=stored, is_past=self.is_past or ends_value)
+        return self._replace(stored=stored, is_past=self.is_past or ends_value)

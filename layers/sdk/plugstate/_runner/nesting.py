@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from plugstate._plugs.plug import HookName
 from plugstate._runner.active_plug import ActivePlug
@@ -21,8 +21,7 @@ from plugstate.errors import RunFailed
 _FRAMES_FOR_A_HOOK = 350
 
 
-@dataclass(frozen=True)
-class NestedHooks:
+class NestedHooks(NamedTuple):
     plugs: Sequence[ActivePlug]
     hook: HookName
     agent: Callable[[], None] | None

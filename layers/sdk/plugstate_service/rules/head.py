@@ -52,8 +52,7 @@ class Teardown(NamedTuple):
     since_ms: int
 
 
-@dataclass(frozen=True)
-class Run:
+class Run(NamedTuple):
     run_id: str
     kind: Kind
     fence: str
@@ -64,8 +63,7 @@ class Run:
     reported: bool = False
 
 
-@dataclass(frozen=True)
-class PastRun:
+class PastRun(NamedTuple):
     run_id: str
     kind: Kind
     fence: str

@@ -80,8 +80,7 @@ def heartbeat(
     check_kind(run.kind, kind)
     check_runner(run.run_id, run.runner_id, runner_id)
     seconds = lease_seconds or run.lease_seconds
-    renewed = replace(
-        run,
+    renewed = run._replace(
         runner_id=run.runner_id or runner_id,
         lease_seconds=seconds,
         expires_ms=now + seconds * 1000,

@@ -83,7 +83,7 @@ def reported(
 ) -> Change:
     assert head.run is not None
     manifest = head.manifest.report(orphans).tearing_down(tearing_down, head.run.kind)
-    head = replace(head, run=replace(head.run, reported=True))
+    head = replace(head, run=head.run._replace(reported=True))
     return Change(written(head, manifest))
 
 

@@ -6,9 +6,9 @@ from typing import Annotated
 from pydantic import AwareDatetime, Field
 
 from plugstate._contract.limits import MAX_PAGE_SIZE
-from plugstate._contract.wire.base import Kind, Outcome, Reply, Request, SessionState, SetAsideWhy
+from plugstate._contract.wire.base import Kind, Outcome, Reply, Request, SessionState
 from plugstate._contract.wire.runs import Failure, Labels, Origin
-from plugstate._contract.wire.state import InterruptedCreate, Orphan
+from plugstate._contract.wire.state import InterruptedCreate, Orphan, SetAside
 
 
 class ListSessionsRequest(Request):
@@ -40,16 +40,6 @@ class RecordInfo(Reply):
 
 class OrphanInfo(Orphan, RecordInfo):
     """A record that no entry of blaise.yml owns."""
-
-
-class SetAside(Reply):
-    """A value that left its record, but may point at a live resource. It is in the history."""
-
-    id: str
-    plug: str
-    why: SetAsideWhy
-    expires_at: datetime
-    revision: int
 
 
 class ClearedRecord(Reply):

@@ -134,6 +134,16 @@ class InterruptedCreate(Reply):
     count: int = 1
 
 
+class SetAside(Reply):
+    """A value that left its record, but may point at a live resource. It is in the history."""
+
+    id: str
+    plug: str
+    why: SetAsideWhy
+    expires_at: datetime
+    revision: int
+
+
 class RecordInputs(Reply):
     """The digests of the inputs that a record's resource was created with."""
 

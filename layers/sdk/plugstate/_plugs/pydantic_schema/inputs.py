@@ -5,7 +5,7 @@ from datetime import date
 from math import isfinite
 from typing import Any, Generic, TypeVar
 
-from pydantic import JsonValue, RootModel, TypeAdapter, ValidationError
+from pydantic import JsonValue, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails, to_json, to_jsonable_python
 
@@ -43,7 +43,7 @@ class PydanticInputs(Generic[_T]):
         return parsed
 
     def comparable(self, inputs: _T) -> Mapping[str, JsonValue | Secret]:
-        value = inputs.root if isinstance(inputs, RootModel) else inputs
+        value = inputs.root if parts.is_root_model(inputs) else inputs
         if parts.has_fields(value):
             value = _steady_fields(value, with_defaults=True)
         elif not isinstance(value, Mapping):
@@ -71,7 +71,7 @@ def _explain(problem: ErrorDetails) -> str:
 
 
 def _spell(value: Any) -> JsonValue:
-    if isinstance(value, RootModel):
+    if parts.is_root_model(value):
         return _spell(value.root)
     if parts.has_fields(value):
         # Without defaults, or a field that an upgrade adds would change the input around it.

@@ -5,8 +5,6 @@ from contextlib import suppress
 from enum import Enum
 from typing import Any
 
-from pydantic import RootModel
-
 from plugstate._plugs.pydantic_schema import parts, trees
 from plugstate._plugs.pydantic_schema.writing import NOTHING, complete, write_key, write_leaf
 from plugstate._plugs.redaction import is_field_name
@@ -35,10 +33,10 @@ class _Comparison:
         self._stored_keys = stored_keys
 
     def compare(self, given: Any, loaded: Any, path: _Path) -> _Found:
-        if isinstance(loaded, RootModel):
-            root = given.root if isinstance(given, RootModel) else given
+        if parts.is_root_model(loaded):
+            root = given.root if parts.is_root_model(given) else given
             yield from self.compare(root, loaded.root, path)
-        elif isinstance(given, RootModel):
+        elif parts.is_root_model(given):
             yield path, _becomes(given, loaded)
         elif _has_keys(given) and _has_keys(loaded):
             yield from self._compare_keys(given, loaded, path)
@@ -127,7 +125,7 @@ def _becomes(given: object, loaded: object) -> str:
 
 
 def _unwritable(value: Any, path: _Path, field_keys: Container[str]) -> Iterator[_Path]:
-    if isinstance(value, RootModel):
+    if parts.is_root_model(value):
         yield from _unwritable(value.root, path, field_keys)
     elif _has_keys(value):
         for name, _, child in _children(value):

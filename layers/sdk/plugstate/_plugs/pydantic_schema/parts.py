@@ -3,7 +3,7 @@
 import dataclasses
 from collections import deque
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, TypeGuard
 
 from pydantic import BaseModel, Secret, SecretBytes, SecretStr, TypeAdapter
 from pydantic.fields import FieldInfo
@@ -29,6 +29,11 @@ def schema_nodes(node: object) -> Iterator[Mapping[str, Any]]:
     if isinstance(node, (list, tuple)):
         for child in node:
             yield from schema_nodes(child)
+
+
+def is_root_model(value: object) -> TypeGuard[Any]:
+    """Told without importing `RootModel`, which would build a schema in every run."""
+    return isinstance(value, BaseModel) and value.__pydantic_root_model__
 
 
 def has_fields(value: object) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, Final
 
-from pydantic import JsonValue, PydanticUserError, RootModel, TypeAdapter
+from pydantic import JsonValue, PydanticUserError, TypeAdapter
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from plugstate._plugs.pydantic_schema import parts
@@ -37,7 +37,7 @@ def complete(value: Any, written: Written = NOTHING) -> Written:
     """
     if isinstance(value, parts.SECRETS):
         return NOTHING
-    if isinstance(value, RootModel):
+    if parts.is_root_model(value):
         return complete(value.root, written)
     if parts.has_fields(value) and (written is NOTHING or isinstance(written, dict)):
         return _complete_fields(value, written)
